@@ -1,0 +1,1 @@
+"""A broker for Kafka clients that stores partitions as ledgers."""
