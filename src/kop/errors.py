@@ -1,0 +1,93 @@
+"""Every error that kop raises on purpose. Each message is one sentence that an operator or a client can act on."""
+
+
+class KopError(Exception):
+    """The base of kop's errors. Anything else that escapes is a bug."""
+
+
+class ConfigError(KopError):
+    """A setting is malformed, or asks for something that kop does not give."""
+
+
+class StartupError(KopError):
+    """The broker cannot start, for example because its port or directory is taken."""
+
+
+class MalformedError(KopError):
+    """Bytes do not follow their format."""
+
+
+class StorageError(KopError):
+    """Storage failed or is not available. A write that ends this way has an unknown outcome; trying again is safe."""
+
+
+class DiskFullError(StorageError):
+    """A write was refused before it began, for lack of room."""
+
+
+class FencedError(StorageError):
+    """Another writer has taken the log over."""
+
+
+class VersionConflictError(StorageError):
+    """A compare-and-set found another version. Nothing was changed."""
+
+
+class LedgerGoneError(StorageError):
+    """The ledger has been deleted. A reader looks its offset up again."""
+
+
+class DamageError(StorageError):
+    """Stored bytes are not what was written. Trying again does not help."""
+
+
+class NewerFormatError(DamageError):
+    """Stored data has a format version that this release does not know."""
+
+
+class InvalidTopicError(KopError):
+    """The text is no topic name, or the topic cannot be used in this way."""
+
+
+class UnknownTopicError(KopError):
+    """The topic or partition does not exist."""
+
+
+class TopicExistsError(KopError):
+    """A topic of this name exists."""
+
+
+class InvalidPartitionsError(KopError):
+    """The partition count is not possible for this topic."""
+
+
+class LimitError(KopError):
+    """The request would take the broker past a configured limit."""
+
+
+class OffsetOutOfRangeError(KopError):
+    """The offset lies before the start or past the end of the log."""
+
+
+class CorruptBatchError(KopError):
+    """A batch fails its checksum or its framing, as after damage in transit."""
+
+
+class InvalidBatchError(KopError):
+    """A batch arrived whole but breaks the rules of its format."""
+
+
+class BatchTooLargeError(KopError):
+    """A batch is larger than allowed, as sent or once inflated."""
+
+
+class InvalidTimestampError(KopError):
+    """A record's timestamp is not acceptable."""
+
+
+class OutOfOrderSequenceError(KopError):
+    """A producer's batch does not follow its previous one."""
+
+
+class StaleProducerEpochError(KopError):
+    """A newer instance of this producer has written to the partition."""

@@ -1,0 +1,1 @@
+"""Small, versioned, durable values: what exists and where it is kept."""

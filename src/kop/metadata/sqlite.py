@@ -1,0 +1,158 @@
+"""The embedded metadata store. Calls that wait together share one transaction, and so one sync."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from kop.errors import StorageError, VersionConflictError
+from kop.formats import check_version
+from kop.metadata.store import ABSENT, Versioned
+from kop.system import System
+from kop.system.worker import settle
+
+T = TypeVar("T")
+Operation = Callable[[sqlite3.Connection], Any]
+
+FORMAT_VERSION = 1
+_SCHEMA = """CREATE TABLE IF NOT EXISTS metadata (
+    parent TEXT NOT NULL, name TEXT NOT NULL, version INTEGER NOT NULL, value BLOB NOT NULL, PRIMARY KEY (parent, name)
+)"""
+
+
+class SqliteMetadataStore:
+    def __init__(self, path: Path, system: System) -> None:
+        self._path = path
+        self._connect = system.connect_database
+        self._worker = system.start_worker("metadata", 1)
+        self._connection: sqlite3.Connection | None = None  # Touched by the worker alone.
+        self._waiting: list[tuple[Operation, asyncio.Future[Any]]] = []
+        self._busy = False
+        self._closed = False
+
+    @classmethod
+    async def open(cls, path: Path, system: System) -> Self:
+        store = cls(path, system)
+        try:
+            await store._call(lambda _connection: None)
+        except BaseException:
+            await store.close()
+            raise
+        return store
+
+    async def get(self, key: str) -> Versioned | None:
+        return await self._call(partial(_get, key))
+
+    async def children(self, parent: str) -> dict[str, Versioned]:
+        return await self._call(partial(_children, parent))
+
+    async def put(self, key: str, value: bytes, expected_version: int | None = None) -> int:
+        return await self._call(partial(_put, key, value, expected_version))
+
+    async def delete(self, key: str, expected_version: int | None = None) -> None:
+        await self._call(partial(_delete, key, expected_version))
+
+    async def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        self._submit_waiting()
+        await self._worker.run(self._disconnect)
+        await self._worker.close()
+
+    def _call(self, operation: Callable[[sqlite3.Connection], T]) -> asyncio.Future[T]:
+        if self._closed:
+            raise StorageError("The metadata store is closed.")
+        loop = asyncio.get_running_loop()
+        future: asyncio.Future[T] = loop.create_future()
+        self._waiting.append((operation, future))
+        if not self._busy:
+            self._busy = True
+            loop.call_soon(self._submit_waiting)
+        return future
+
+    def _submit_waiting(self) -> None:
+        group, self._waiting = self._waiting, []
+        self._busy = bool(group)
+
+        def done(outcomes: list[Any], error: Exception | None) -> None:
+            for index, (_, future) in enumerate(group):
+                outcome = error or outcomes[index]
+                settle(future, outcome, outcome if isinstance(outcome, Exception) else None)
+            self._submit_waiting()
+
+        if group:
+            self._worker.submit(partial(self._transact, [operation for operation, _ in group]), done)
+
+    def _transact(self, operations: list[Operation]) -> list[Any]:
+        try:
+            connection = self._connected()
+            connection.execute("BEGIN")
+            outcomes = []
+            for operation in operations:
+                try:
+                    outcomes.append(operation(connection))
+                except VersionConflictError as conflict:
+                    outcomes.append(conflict)
+            connection.execute("COMMIT")
+        except BaseException as error:
+            self._disconnect()  # A new connection learns from the file what became of the transaction.
+            if isinstance(error, sqlite3.Error):
+                raise StorageError(f"Cannot use the metadata in {str(self._path)!r}: {error}.") from error
+            raise
+        return outcomes
+
+    def _connected(self) -> sqlite3.Connection:
+        if self._connection is None:
+            connection = self._connection = self._connect(self._path)
+            (version,) = connection.execute("PRAGMA user_version").fetchone()
+            check_version(version, FORMAT_VERSION, f"The metadata in {str(self._path)!r}")
+            for setting in ("synchronous=FULL", "fullfsync=ON", "checkpoint_fullfsync=ON", "journal_mode=WAL"):
+                connection.execute(f"PRAGMA {setting}")
+            if version == 0:
+                connection.execute(_SCHEMA)
+                connection.execute(f"PRAGMA user_version={FORMAT_VERSION}")
+        return self._connection
+
+    def _disconnect(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            with suppress(sqlite3.Error):
+                connection.close()
+
+
+def _split(key: str) -> tuple[str, str]:
+    parent, _, name = key.rpartition("/")
+    return parent, name
+
+
+def _get(key: str, connection: sqlite3.Connection) -> Versioned | None:
+    row = connection.execute("SELECT value, version FROM metadata WHERE parent=? AND name=?", _split(key)).fetchone()
+    return Versioned(*row) if row else None
+
+
+def _children(parent: str, connection: sqlite3.Connection) -> dict[str, Versioned]:
+    rows = connection.execute("SELECT name, value, version FROM metadata WHERE parent=?", (parent,))
+    return {name: Versioned(value, version) for name, value, version in rows}
+
+
+def _checked_version(key: str, expected: int | None, connection: sqlite3.Connection) -> int:
+    stored = _get(key, connection)
+    version = stored.version if stored else ABSENT
+    if expected is not None and expected != version:
+        raise VersionConflictError(f"The metadata key {key!r} is at version {version}, not {expected}.")
+    return version
+
+
+def _put(key: str, value: bytes, expected: int | None, connection: sqlite3.Connection) -> int:
+    version = _checked_version(key, expected, connection) + 1
+    connection.execute("INSERT OR REPLACE INTO metadata VALUES (?, ?, ?, ?)", (*_split(key), version, value))
+    return version
+
+
+def _delete(key: str, expected: int | None, connection: sqlite3.Connection) -> None:
+    _checked_version(key, expected, connection)
+    connection.execute("DELETE FROM metadata WHERE parent=? AND name=?", _split(key))

@@ -1,0 +1,42 @@
+cimport cython
+
+from kop.records.reader cimport Reader
+
+cdef long long _MAX_INT64
+
+
+@cython.final
+cdef class BatchHeader:
+    cdef public long long base_offset, size, leader_epoch, checksum, attributes, last_offset_delta
+    cdef public long long base_timestamp, max_timestamp, producer_id, producer_epoch, base_sequence, record_count
+
+
+@cython.locals(reader=Reader, header=BatchHeader)
+cpdef BatchHeader read_header(batch)
+
+cpdef write_header(batch, BatchHeader header)
+
+
+@cython.final
+cdef class RecordScanner:
+    cdef readonly BatchHeader header
+    cdef readonly Reader reader
+    cdef long long remaining
+    cdef bint log_append_time
+    cdef readonly Py_ssize_t record_end, records_end, body_start, key_start, value_start
+    cdef readonly long long offset_delta, timestamp_delta, timestamp, key_size, value_size, headers_left
+
+    @cython.locals(reader=Reader, size=cython.longlong, start=Py_ssize_t)
+    cpdef bint next_record(self) except -1
+
+    cpdef bint next_header(self) except -1
+
+    @cython.locals(base=cython.longlong, delta=cython.longlong)
+    cdef void _read_timestamp(self) except *
+
+    @cython.locals(reader=Reader)
+    cdef void _read_pair(self) except *
+
+
+@cython.locals(header=BatchHeader, records=RecordScanner)
+cpdef find_record(batch, long long timestamp, long long from_offset)

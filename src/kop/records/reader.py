@@ -1,0 +1,99 @@
+"""Big-endian integers and varints, read from untrusted bytes and written back."""
+
+from kop.errors import MalformedError
+
+
+class Reader:
+    """A position in a buffer. Reading past `end` raises MalformedError, before anything is allocated."""
+
+    def __init__(self, view: memoryview) -> None:
+        self.view = view
+        self.data = view  # The same bytes, as a C array when compiled.
+        self.position = 0
+        self.end = len(view)
+
+    def skip(self, size: int) -> int:
+        """Moves past `size` bytes and returns where they start."""
+        start = self.position
+        if size < 0 or size > self.end - start:
+            raise MalformedError(f"a length of {size} does not fit the {self.end - start} bytes that follow it")
+        self.position = start + size
+        return start
+
+    def take(self, size: int) -> memoryview:
+        start = self.skip(size)
+        return self.view[start : start + size]
+
+    def uint8(self) -> int:
+        at = self.position
+        if at >= self.end:
+            raise MalformedError("the bytes end in the middle of a field")
+        self.position = at + 1
+        return self.data[at]
+
+    def int8(self) -> int:
+        value = self.uint8()
+        return value - 256 if value > 127 else value
+
+    def int16(self) -> int:
+        value = self.int8()
+        return value * 256 + self.uint8()
+
+    def uint32(self) -> int:
+        value = 0
+        for _ in range(4):
+            value = value * 256 + self.uint8()
+        return value
+
+    def int32(self) -> int:
+        value = self.int16()
+        value = value * 256 + self.uint8()
+        return value * 256 + self.uint8()
+
+    def int64(self) -> int:
+        value = self.int32()
+        return value * 65536 * 65536 + self.uint32()
+
+    def uvarlong(self) -> int:
+        value = 0
+        for group in range(10):
+            byte = self.uint8()
+            if group == 9 and byte > 1:
+                break
+            value |= (byte & 127) << (7 * group)
+            if byte < 128:
+                return value
+        raise MalformedError("a varint is longer than 64 bits")
+
+    def uvarint(self) -> int:
+        start = self.position
+        value = self.uvarlong()
+        if value >> 32 or self.position - start > 5:
+            raise MalformedError("a varint is longer than 32 bits")
+        return value
+
+    def varint(self) -> int:
+        value = self.uvarint()
+        return -(value >> 1) - 1 if value & 1 else value >> 1
+
+    def varlong(self) -> int:
+        value = self.uvarlong()
+        half = value >> 1
+        return -half - 1 if value & 1 else half
+
+
+def put_uvarint(out: bytearray, value: int) -> None:
+    while value > 127:
+        out.append(value & 127 | 128)
+        value >>= 7
+    out.append(value)
+
+
+def put_varint(out: bytearray, value: int) -> None:
+    magnitude = -(value + 1) if value < 0 else value
+    put_uvarint(out, magnitude * 2 + (value < 0))
+
+
+def put_int(out: bytearray, value: int, size: int) -> None:
+    for index in range(size):
+        out.append(value >> (8 * (size - 1 - index)) & 255)
