@@ -1,0 +1,58 @@
+"""Listener addresses, written ``NAME://host:port``."""
+
+import ipaddress
+import re
+from typing import NamedTuple
+
+_LISTENER = re.compile(r"(?P<name>[\w-]+)://(?:\[(?P<ipv6>[^\]]*)\]|(?P<host>[\w.-]*)):(?P<port>[0-9]{1,5})", re.ASCII)
+_MAX_PORT = 65535
+
+
+class Listener(NamedTuple):
+    """An empty host means every interface, and port 0 any free port. An IPv6 host has no brackets."""
+
+    name: str
+    host: str
+    port: int
+
+    @property
+    def address(self) -> str:
+        """``host:port``, as clients write it."""
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def is_wildcard(self) -> bool:
+        """Whether the host stands for every interface, which no client can connect to."""
+        try:
+            return ipaddress.ip_address(self.host).is_unspecified
+        except ValueError:
+            return not self.host
+
+    def __str__(self) -> str:
+        return f"{self.name}://{self.address}"
+
+
+def parse_listeners(text: str) -> tuple[Listener, ...]:
+    """Reads a comma-separated list. Names become upper case, as in Kafka. Raises ValueError saying what is wrong."""
+    listeners = tuple(_parse_listener(part.strip()) for part in text.split(",") if part.strip())
+    names = [listener.name for listener in listeners]
+    for name in names:
+        if names.count(name) > 1:
+            raise ValueError(f"two listeners are named {name}; give each its own name")
+    return listeners
+
+
+def _parse_listener(text: str) -> Listener:
+    match = _LISTENER.fullmatch(text)
+    if match is None:
+        raise ValueError("write each listener as NAME://host:port, like PLAINTEXT://127.0.0.1:9092 or A://[::1]:9092")
+    port = int(match["port"])
+    if port > _MAX_PORT:
+        raise ValueError(f"use a port from 0 to {_MAX_PORT}")
+    if match["ipv6"] is None:
+        return Listener(match["name"].upper(), match["host"], port)
+    try:
+        ipaddress.IPv6Address(match["ipv6"])
+    except ValueError:
+        raise ValueError("put only an IPv6 address in brackets, like [::1]") from None
+    return Listener(match["name"].upper(), match["ipv6"], port)

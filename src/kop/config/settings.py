@@ -1,0 +1,199 @@
+"""Every setting of the broker: its key, default, parser and description."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from kop.config import values
+from kop.config.listeners import Listener
+from kop.config.values import INT64_MAX, boolean, decimal, integer
+
+T = TypeVar("T")
+
+
+class Spec(NamedTuple):
+    """How one setting is written. The default is text, as a config file would give it."""
+
+    key: str
+    default: str
+    parse: Callable[[str], object]
+    doc: str
+
+
+def setting(key: str, default: str, parse: Callable[[str], T], doc: str) -> T:
+    return field(default=parse(default), metadata={"spec": Spec(key, default, parse, doc)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Typed values, taken as given. `kop.config.load_settings` is what reads and checks a user's text."""
+
+    data_directory: Path = setting(
+        "dataDirectory", "./data", values.directory, "Holds all data. Relative to the working directory."
+    )
+    messaging_protocols: tuple[str, ...] = setting(
+        "messagingProtocols", "kafka", values.protocol_names, "The protocol handlers to start, comma-separated."
+    )
+
+    kafka_listeners: tuple[Listener, ...] = setting(
+        "kafkaListeners",
+        "PLAINTEXT://127.0.0.1:9092",
+        values.bound_listeners,
+        "Addresses to bind, comma-separated. Port 0 is any free port; an empty host is every interface.",
+    )
+    kafka_advertised_listeners: tuple[Listener, ...] = setting(
+        "kafkaAdvertisedListeners",
+        "",
+        values.advertised_listeners,
+        "Addresses given to clients, by listener name. Empty means the bound ones.",
+    )
+    kafka_protocol_map: tuple[tuple[str, str], ...] = setting(
+        "kafkaProtocolMap", "", values.protocol_map, "`NAME:PLAINTEXT` for each listener with a name of your own."
+    )
+    advertised_address: str = setting(
+        "advertisedAddress", "", values.host, "The host advertised for a listener that binds every interface."
+    )
+    kafka_broker_id: int = setting("kafkaBrokerId", "1", integer(0), "The node id that clients see.")
+
+    kafka_tenant: str = setting("kafkaTenant", "public", values.name_part, "The tenant of a short topic name.")
+    kafka_namespace: str = setting(
+        "kafkaNamespace", "default", values.name_part, "The namespace of a short topic name."
+    )
+    kafka_metadata_tenant: str = setting(
+        "kafkaMetadataTenant", "public", values.name_part, "The tenant of `__consumer_offsets`."
+    )
+    kafka_metadata_namespace: str = setting(
+        "kafkaMetadataNamespace", "__kafka", values.name_part, "The namespace of `__consumer_offsets`."
+    )
+    allow_auto_topic_creation: bool = setting(
+        "allowAutoTopicCreation", "true", boolean, "Create a topic when a client first asks for it."
+    )
+    default_num_partitions: int = setting(
+        "defaultNumPartitions", "1", integer(1), "Partitions of a topic created without a count."
+    )
+    max_partitions: int = setting("maxPartitions", "100000", integer(1), "Most partitions in the whole broker.")
+
+    entry_format: str = setting(
+        "entryFormat", "kafka", values.entry_format, "How batches are stored. `mixed_kafka` reads as `kafka`."
+    )
+    broker_entry_metadata_interceptors: tuple[str, ...] = setting(
+        "brokerEntryMetadataInterceptors",
+        f"{values.INDEX_INTERCEPTOR},{values.TIMESTAMP_INTERCEPTOR}",
+        values.interceptors,
+        "What the broker adds to each entry, by bare or full Pulsar class name. The index is always added.",
+    )
+    journal_sync_data: bool = setting(
+        "journalSyncData",
+        "true",
+        boolean,
+        "Sync each write before acknowledging it. If false, writes survive a crash of the process but not power loss.",
+    )
+    min_free_disk_mb: int = setting(
+        "minFreeDiskMB", "64", integer(0), "Produces are refused while the disk has less free space than this."
+    )
+
+    max_message_size: int = setting("maxMessageSize", "5242880", integer(1), "Largest batch as sent, in bytes.")
+    max_inflated_batch_size: int = setting(
+        "maxInflatedBatchSize", "67108864", integer(1), "Largest batch once decompressed, in bytes."
+    )
+    max_request_size: int = setting("maxRequestSize", "104857600", integer(1), "Largest request, in bytes.")
+    max_queued_requests: int = setting(
+        "maxQueuedRequests", "500", integer(1), "Unanswered requests on one connection before it is paused."
+    )
+    max_connections: int = setting("maxConnections", "10000", integer(1), "Most client connections open at once.")
+    connection_max_idle_ms: int = setting(
+        "connectionMaxIdleMs",
+        "600000",
+        integer(1, INT64_MAX, or_minus_one=True),
+        "A connection idle for this long is closed; -1 never.",
+    )
+
+    managed_ledger_max_entries_per_ledger: int = setting(
+        "managedLedgerMaxEntriesPerLedger", "50000", integer(1), "A ledger closes after this many entries."
+    )
+    managed_ledger_min_ledger_rollover_time_minutes: float = setting(
+        "managedLedgerMinLedgerRolloverTimeMinutes",
+        "10",
+        decimal(or_zero=True),
+        "The entry limit waits until a ledger is this old.",
+    )
+    managed_ledger_max_ledger_rollover_time_minutes: float = setting(
+        "managedLedgerMaxLedgerRolloverTimeMinutes", "240", decimal(), "A ledger closes at this age."
+    )
+    managed_ledger_max_size_per_ledger_mbytes: int = setting(
+        "managedLedgerMaxSizePerLedgerMbytes", "1024", integer(1), "A ledger closes at this size."
+    )
+    managed_ledger_cache_size_mb: int = setting(
+        "managedLedgerCacheSizeMB", "32", integer(0), "Memory for the newest entries, shared by all partitions."
+    )
+
+    default_retention_time_in_minutes: float = setting(
+        "defaultRetentionTimeInMinutes",
+        "10080",
+        decimal(or_zero=True, or_minus_one=True),
+        "How long a closed ledger is kept; -1 for ever, 0 not at all.",
+    )
+    default_retention_size_in_mb: int = setting(
+        "defaultRetentionSizeInMB",
+        "-1",
+        integer(0, or_minus_one=True),
+        "How much each partition keeps; -1 everything, 0 no closed ledger.",
+    )
+    retention_check_interval_in_seconds: float = setting(
+        "retentionCheckIntervalInSeconds", "5", decimal(), "How often retention runs."
+    )
+    producer_id_expiration_ms: int = setting(
+        "producerIdExpirationMs", "86400000", integer(1, INT64_MAX), "An idle producer is forgotten after this long."
+    )
+
+    group_min_session_timeout_ms: int = setting(
+        "groupMinSessionTimeoutMs", "6000", integer(0), "Shortest session timeout that a member may ask for."
+    )
+    group_max_session_timeout_ms: int = setting(
+        "groupMaxSessionTimeoutMs", "1800000", integer(1), "Longest session timeout that a member may ask for."
+    )
+    group_initial_rebalance_delay_ms: int = setting(
+        "groupInitialRebalanceDelayMs", "3000", integer(0), "How long an empty group waits for more members."
+    )
+    group_max_size: int = setting("groupMaxSize", "10000", integer(1), "Most members in one group.")
+    max_groups: int = setting("maxGroups", "100000", integer(1), "Most groups in the whole broker.")
+    offsets_topic_num_partitions: int = setting(
+        "offsetsTopicNumPartitions", "8", integer(1), "Partitions of `__consumer_offsets` when it is first created."
+    )
+    offset_metadata_max_size: int = setting(
+        "offsetMetadataMaxSize", "4096", integer(0), "Longest metadata in an offset commit."
+    )
+
+    # Keys that are not kop's own. A protocol handler may claim one; the rest have no effect.
+    other_keys: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
+    # The subset of those that only the environment gave, where unrelated KOP_ variables are normal.
+    ambient_keys: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
+    _claimed_keys: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
+
+    def plugin_value(self, key: str, default: str | None = None) -> str | None:
+        """The text of a key that belongs to a protocol handler. Asking for it keeps it out of `warnings`."""
+        self._claimed_keys.add(key)
+        return self.other_keys.get(key, default)
+
+    def warnings(self) -> list[str]:
+        """What to tell the operator, once every handler has had its chance to call `plugin_value`."""
+        found = []
+        unused = [key for key in self.other_keys if key not in self._claimed_keys and key not in self.ambient_keys]
+        if unused:
+            found.append(f"These keys have no effect in kop: {', '.join(map(repr, unused))}.")
+        zeroed = [
+            f"{SPECS[attribute].key}=0"
+            for attribute in ("default_retention_time_in_minutes", "default_retention_size_in_mb")
+            if getattr(self, attribute) == 0
+        ]
+        if zeroed:
+            found.append(
+                f"RECORDS WILL BE DELETED, READ OR NOT: with {' and '.join(zeroed)} a ledger is removed as soon as "
+                "it closes. Use -1 for no limit."
+            )
+        return found
+
+
+SPECS: Mapping[str, Spec] = {each.name: each.metadata["spec"] for each in fields(Settings) if each.metadata}
+"""By attribute name, in the order of the documentation."""

@@ -1,0 +1,135 @@
+"""Parsers for the text of one setting. Each raises ValueError with what to write instead."""
+
+import difflib
+import ipaddress
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from kop.config.listeners import Listener, parse_listeners
+
+INT32_MAX = 2**31 - 1
+INT64_MAX = 2**63 - 1
+INDEX_INTERCEPTOR = "AppendIndexMetadataInterceptor"
+TIMESTAMP_INTERCEPTOR = "AppendBrokerTimestampMetadataInterceptor"
+SECURED_PROTOCOLS = ("SSL", "SASL_PLAINTEXT", "SASL_SSL")
+
+_INTERCEPTOR_PACKAGE = "org.apache.pulsar.common.intercept."
+_MAX_DECIMAL = 10**12
+
+
+def boolean(text: str) -> bool:
+    return _choice(text.lower(), ("true", "false")) == "true"
+
+
+def integer(minimum: int, maximum: int = INT32_MAX, *, or_minus_one: bool = False) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if re.fullmatch(r"[+-]?[0-9]{1,19}", text):
+            value = int(text)
+            if minimum <= value <= maximum or (or_minus_one and value == -1):
+                return value
+        raise ValueError(f"use a whole number from {minimum} to {maximum}{_no_limit(or_minus_one)}, without a unit")
+
+    return parse
+
+
+def decimal(*, or_zero: bool = False, or_minus_one: bool = False) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        if re.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?", text):
+            value = float(text)
+            if 0 < value <= _MAX_DECIMAL or (or_zero and value == 0) or (or_minus_one and value == -1):
+                return value
+        lowest = "from 0 to" if or_zero else "above 0 and up to"
+        raise ValueError(f"use a number {lowest} 1e12 like 10 or 0.5{_no_limit(or_minus_one)}, without a unit")
+
+    return parse
+
+
+def directory(text: str) -> Path:
+    if not text or "\0" in text:
+        raise ValueError("name a directory, like ./data")
+    try:
+        return Path(text).expanduser()
+    except RuntimeError:
+        raise ValueError("that home directory is unknown; write the path out") from None
+
+
+def name_part(text: str) -> str:
+    """A tenant or a namespace."""
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", text) or text in (".", ".."):
+        raise ValueError("use one name made of ASCII letters, digits, '.', '_' and '-'")
+    return text
+
+
+def host(text: str) -> str:
+    if re.fullmatch(r"[A-Za-z0-9._-]{0,253}", text):
+        address = text
+    else:
+        address = text.removeprefix("[").removesuffix("]")
+        try:
+            ipaddress.IPv6Address(address)
+        except ValueError:
+            raise ValueError("use a host name or an IP address, without a port") from None
+    if address and Listener("", address, 0).is_wildcard:
+        raise ValueError("clients cannot connect to that; use this machine's name or address")
+    return address
+
+
+def protocol_names(text: str) -> tuple[str, ...]:
+    names = _items(text)
+    if not names:
+        raise ValueError("name at least one protocol, like kafka")
+    return names
+
+
+def bound_listeners(text: str) -> tuple[Listener, ...]:
+    listeners = parse_listeners(text)
+    if not listeners:
+        raise ValueError("name at least one listener, like PLAINTEXT://127.0.0.1:9092")
+    return listeners
+
+
+def advertised_listeners(text: str) -> tuple[Listener, ...]:
+    listeners = parse_listeners(text)
+    for listener in listeners:
+        if listener.host and listener.is_wildcard:
+            raise ValueError(f"clients cannot connect to {listener.host}; use this machine's name or address")
+    return listeners
+
+
+def protocol_map(text: str) -> tuple[tuple[str, str], ...]:
+    protocols: dict[str, str] = {}
+    for item in _items(text.upper()):
+        name, colon, protocol = (part.strip() for part in item.partition(":"))
+        if not (name and colon) or name in protocols:
+            raise ValueError("write one NAME:PROTOCOL pair for each listener, like INTERNAL:PLAINTEXT")
+        protocols[name] = _choice(protocol, ("PLAINTEXT", *SECURED_PROTOCOLS))
+    return tuple(protocols.items())
+
+
+def entry_format(text: str) -> str:
+    if text.lower() == "pulsar":
+        raise ValueError("kop stores Kafka batches as clients send them; use kafka")
+    _choice(text.lower(), ("kafka", "mixed_kafka"))
+    return "kafka"
+
+
+def interceptors(text: str) -> tuple[str, ...]:
+    names = (item.removeprefix(_INTERCEPTOR_PACKAGE) for item in _items(text))
+    return tuple(dict.fromkeys(_choice(name, (INDEX_INTERCEPTOR, TIMESTAMP_INTERCEPTOR)) for name in names))
+
+
+def _items(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(item.strip() for item in text.split(",") if item.strip()))
+
+
+def _choice(text: str, choices: Iterable[str]) -> str:
+    choices = tuple(choices)
+    if text in choices:
+        return text
+    close = difflib.get_close_matches(text, choices, n=1, cutoff=0.75)
+    raise ValueError(f"did you mean {close[0]}?" if close else f"use {' or '.join(choices)}")
+
+
+def _no_limit(or_minus_one: bool) -> str:
+    return " (or -1 for no limit)" if or_minus_one else ""
