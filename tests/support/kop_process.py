@@ -1,0 +1,28 @@
+"""`kop-broker` as a child process, as an operator runs it."""
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from tests.support.broker_process import BrokerProcess, setting_text
+
+
+class KopProcess(BrokerProcess):
+    """`settings` become `--set` options; a change to them takes effect at the next start."""
+
+    def __init__(
+        self, directory: Path | str, settings: Mapping[str, object] | None = None, cpu: int | None = None
+    ) -> None:
+        super().__init__(directory, cpu)
+        self.settings = dict(settings or {})
+
+    def command(self) -> list[str]:
+        settings = {
+            "dataDirectory": self.data_directory,
+            "kafkaListeners": f"PLAINTEXT://{self.bootstrap_servers}",
+            **self.settings,
+        }
+        command = [str(Path(sys.executable).with_name("kop-broker"))]
+        for key, value in settings.items():
+            command += ["--set", f"{key}={setting_text(value)}"]
+        return command
