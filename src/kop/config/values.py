@@ -109,7 +109,7 @@ def protocol_map(text: str) -> tuple[tuple[str, str], ...]:
 
 def entry_format(text: str) -> str:
     if text.lower() == "pulsar":
-        raise ValueError("kop stores Kafka batches as clients send them; use kafka")
+        raise ValueError("use kafka, since kop stores batches as Kafka clients send them")
     _choice(text.lower(), ("kafka", "mixed_kafka"))
     return "kafka"
 

@@ -1,0 +1,52 @@
+"""Runs a server that has the process to itself."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import resource
+
+import uvloop
+
+from kop.cli.signals import StopSignal
+from kop.config import Settings
+from kop.server import Server
+
+logger = logging.getLogger(__name__)
+
+_SPARE_FILES = 4096
+
+
+def serve(settings: Settings, stop: StopSignal) -> None:
+    _raise_open_file_limit(settings.max_connections + _SPARE_FILES)
+    # Modules live as long as the process. Leaving them out of collections shortens every pause.
+    gc.freeze()
+    uvloop.run(_serve_until_stopped(settings, stop))
+
+
+async def _serve_until_stopped(settings: Settings, stop: StopSignal) -> None:
+    loop = asyncio.get_running_loop()
+    stopping = asyncio.Event()
+    stop.notify = lambda: loop.call_soon_threadsafe(stopping.set)
+    try:
+        if stop.received:
+            return
+        server = Server(settings)
+        # A signal lets recovery finish, so that stopping always takes the one path.
+        await server.start()
+        await stopping.wait()
+        logger.info("Stopping: finishing the requests under way")
+        await server.close()
+    finally:
+        stop.notify = None
+
+
+def _raise_open_file_limit(wanted: int) -> None:
+    """The usual soft limit, 256 or 1024, is far below maxConnections."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard != resource.RLIM_INFINITY:
+        wanted = min(wanted, hard)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        # macOS may refuse a value under its hard limit. The broker then runs with what it has.
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -1,0 +1,133 @@
+"""Merges the sources into checked settings, reporting every problem at once."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from kop.config import sources
+from kop.config.demands import TLS_OR_SASL, demanded_feature
+from kop.config.settings import SPECS, Settings
+from kop.config.sources import Assignment
+from kop.config.spelling import OLD_NAMES, intended_setting
+from kop.config.values import SECURED_PROTOCOLS
+from kop.errors import ConfigError
+
+_ATTRIBUTES = {spec.key: attribute for attribute, spec in SPECS.items()}
+
+
+def load_settings(
+    path: str | os.PathLike[str] | None = None,
+    overrides: Mapping[str, str] | None = None,
+    environ: Mapping[str, str] = os.environ,
+) -> Settings:
+    """Reads the file, then KOP_<key> variables, then `overrides`; the last to give a key wins. Raises ConfigError."""
+    return build_settings(
+        [] if path is None else sources.from_file(path),
+        sources.from_environment(environ),
+        sources.from_pairs(overrides or {}, "--set"),
+    )
+
+
+def build_settings(*layers: Iterable[Assignment]) -> Settings:
+    """Later layers win. Raises ConfigError, with one line for each problem."""
+    given = _merge(layers)
+    others = [each for each in given.values() if each.key not in _ATTRIBUTES]
+    parsed, problems = _parse(each for each in given.values() if each.key in _ATTRIBUTES)
+    settings = Settings(
+        **parsed,
+        other_keys={each.key: each.text for each in others},
+        ambient_keys=frozenset(each.key for each in others if each.ambient),
+    )
+    # A default that stands in for a bad value would cause conflicts which the user did not write.
+    if not problems:
+        problems += _conflicts(settings, given)
+    problems += _misspellings(others, settings)
+    problems += _unmet_demands(others, settings, given)
+    if problems:
+        raise ConfigError("\n".join(problems))
+    return settings
+
+
+def _merge(layers: Iterable[Iterable[Assignment]]) -> dict[str, Assignment]:
+    merged: dict[str, Assignment] = {}
+    for assignments in layers:
+        layer = {each.key: each for each in assignments}
+        for old, new in OLD_NAMES.items():
+            if old in layer and not (new in layer and layer[new].text):
+                layer[new] = layer.pop(old)._replace(key=new)
+        merged |= layer
+    return merged
+
+
+def _parse(assignments: Iterable[Assignment]) -> tuple[dict[str, Any], list[str]]:
+    parsed: dict[str, Any] = {}
+    problems = []
+    for key, text, origin, _ in assignments:
+        attribute = _ATTRIBUTES[key]
+        try:
+            parsed[attribute] = SPECS[attribute].parse(text)
+        except ValueError as error:
+            # As in Pulsar's files, no value means the default. But data must not move because a variable was unset.
+            if text or key == "dataDirectory":
+                advice = str(error)
+                problems.append(f"{origin}: {key} cannot be {text!r}; {advice}{'' if advice.endswith('?') else '.'}")
+    return parsed, problems
+
+
+def _conflicts(settings: Settings, given: Mapping[str, Assignment]) -> Iterator[str]:
+    def origin(*keys: str) -> str:
+        return next(given[key].origin for key in keys if key in given)
+
+    bound = [listener.name for listener in settings.kafka_listeners]
+    for name in bound:
+        if name not in ("PLAINTEXT", *SECURED_PROTOCOLS, *dict(settings.kafka_protocol_map)):
+            yield (
+                f"{origin('kafkaListeners')}: the listener {name} has no protocol; "
+                f"name it PLAINTEXT, or add {name}:PLAINTEXT to kafkaProtocolMap."
+            )
+    for listener in settings.kafka_advertised_listeners:
+        if listener.name not in bound:
+            yield (
+                f"{origin('kafkaAdvertisedListeners')}: {listener.name} is advertised but not in kafkaListeners; "
+                f"use {' or '.join(bound)}."
+            )
+    ordered = [("groupMinSessionTimeoutMs", "groupMaxSessionTimeoutMs"), ("defaultNumPartitions", "maxPartitions")]
+    if "maxMessageSize" in given:
+        ordered.append(("maxMessageSize", "maxRequestSize"))
+    for low, high in ordered:
+        low_value, high_value = getattr(settings, _ATTRIBUTES[low]), getattr(settings, _ATTRIBUTES[high])
+        if low_value > high_value:
+            yield f"{origin(low, high)}: {low} ({low_value}) is above {high} ({high_value}); change one of them."
+
+
+def _misspellings(others: Iterable[Assignment], settings: Settings) -> Iterator[str]:
+    for each in others:
+        if each.ambient or each.key in OLD_NAMES or _belongs_to_plugin(each.key, settings):
+            continue
+        if intended := intended_setting(each.key):
+            yield f"{each.origin}: {each.key!r} is not a setting; did you mean {intended}?"
+
+
+def _unmet_demands(others: Iterable[Assignment], settings: Settings, given: Mapping[str, Assignment]) -> Iterator[str]:
+    demands = [
+        (each, feature)
+        for each in others
+        if not _belongs_to_plugin(each.key, settings) and (feature := demanded_feature(each.key, each.text))
+    ]
+    protocols = dict(settings.kafka_protocol_map)
+    if any(each.name in SECURED_PROTOCOLS and each.name not in protocols for each in settings.kafka_listeners):
+        demands.append((given["kafkaListeners"], TLS_OR_SASL))
+    if any(protocol in SECURED_PROTOCOLS for protocol in protocols.values()):
+        demands.append((given["kafkaProtocolMap"], TLS_OR_SASL))
+    # Values are left out, since some are secrets.
+    for each, feature in demands:
+        yield f"{each.origin}: {each.key} asks for {feature}, which kop does not give; remove that to run without it."
+
+
+def _belongs_to_plugin(key: str, settings: Settings) -> bool:
+    """A handler's keys start with its name, and only it can judge them: mqttMaxMessageSize is no typo."""
+    return any(
+        key.startswith(name) and not key[len(name) :][:1].islower()
+        for name in settings.messaging_protocols
+        if name != "kafka"
+    )
