@@ -1,0 +1,62 @@
+"""The two brokers, set up to make equal promises."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.load_generator import BenchmarkError
+from benchmarks.rows import Pair
+from tests.support.broker_process import BrokerProcess
+from tests.support.kafka_peer import ApacheKafka
+from tests.support.kop_process import KopProcess
+from tests.support.peers import PEERS_DIRECTORY
+
+KAFKA = "kafka"
+KOP = "kop"
+# By default Kafka keeps a deleted topic's files for a minute, which would fill the disk and the page cache.
+_PROMPT_DELETION = {"log.initial.task.delay.ms": 200, "log.segment.delete.delay.ms": 200}
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    process: BrokerProcess
+
+    @property
+    def pid(self) -> int:
+        return self.process.pid
+
+    @property
+    def has_jit(self) -> bool:
+        return self.name == KAFKA
+
+    def topic_configs(self, pair: Pair) -> list[str]:
+        # The topic's form of log.flush.interval.messages, which lets one warm JVM serve every pair.
+        return ["flush.messages=1"] if self.name == KAFKA and pair is Pair.SYNCED else []
+
+    def is_deleting(self) -> bool:
+        """Kafka renames a deleted partition's directory, and removes it in the background."""
+        return self.name == KAFKA and any(name.endswith("-delete") for name in os.listdir(self.process.data_directory))
+
+
+@contextmanager
+def prepared(name: str, cpu: int, *, kop_syncs: bool = True) -> Iterator[Contender]:
+    """A broker that is ready to start on a new directory. Both are gone afterwards."""
+    # The system's temporary directory may be in memory, where a sync is free.
+    with tempfile.TemporaryDirectory(prefix=f"bench-{name}-", dir=PEERS_DIRECTORY) as directory:
+        if name == KAFKA:
+            process: BrokerProcess = ApacheKafka(Path(directory), _PROMPT_DELETION, cpu)
+        else:
+            process = KopProcess(Path(directory), {"journalSyncData": kop_syncs}, cpu)
+        process.prepare()
+        try:
+            yield Contender(name, process)
+        except BenchmarkError as error:
+            error.add_note(f"The end of {name}'s log:\n{process.log[-2000:]}")
+            raise
+        finally:
+            if process.running:
+                process.stop()

@@ -1,0 +1,101 @@
+"""The order of a run: launches, then the unsynced workloads, then those in which kop syncs."""
+
+import os
+import time
+from collections import defaultdict
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from benchmarks import load_generator, machine
+from benchmarks.brokers import KAFKA, KOP, Contender, prepared
+from benchmarks.load_generator import BenchmarkError
+from benchmarks.report import Outcome
+from benchmarks.rounds import alternate, log, log_readings, settle, warm_up
+from benchmarks.rows import SYNCING_WORKLOADS, UNSYNCED_WORKLOADS, Figure, Reading, Row, Workload, workloads_for
+
+
+@dataclass(frozen=True)
+class Plan:
+    rows: list[Row]
+    brokers: list[str]
+    rounds: int
+    quick: bool
+
+
+def compare(plan: Plan) -> list[Outcome]:
+    cpus = sorted(os.sched_getaffinity(0))
+    if len(cpus) < 2:
+        raise BenchmarkError("the benchmark needs two cores: one for the broker and one for the load")
+    broker_cpu, load_cpu = cpus[:2]
+    load_generator.build()
+    os.sched_setaffinity(0, {load_cpu})  # The load generator inherits it.
+    return _Comparison(plan, broker_cpu).run()
+
+
+class _Comparison:
+    def __init__(self, plan: Plan, broker_cpu: int) -> None:
+        self._plan = plan
+        self._cpu = broker_cpu
+        self._readings: dict[tuple[str, Workload | None, Figure], list[Reading]] = defaultdict(list)
+
+    def run(self) -> list[Outcome]:
+        rows = self._plan.rows
+        if any(row.figure in (Figure.LAUNCH_TIME, Figure.IDLE_RSS) for row in rows):
+            for index in range(self._plan.rounds):
+                for name in self._plan.brokers:
+                    self._measure_launch(name, f"round {index + 1}")
+        if workloads := workloads_for(rows):
+            self._measure_workloads(workloads)
+        return [
+            Outcome(row, self._readings[KAFKA, row.workload, row.figure], self._readings[KOP, row.workload, row.figure])
+            for row in rows
+        ]
+
+    def _record(self, name: str, workload: Workload | None, readings: dict[Figure, Reading]) -> None:
+        for figure, reading in readings.items():
+            self._readings[name, workload, figure].append(reading)
+
+    def _measure_launch(self, name: str, label: str) -> None:
+        with prepared(name, self._cpu) as broker:
+            os.sync()
+            launched = time.monotonic()
+            broker.process.start()
+            readings = {Figure.LAUNCH_TIME: Reading(time.monotonic() - launched)}
+            settle(broker)
+            readings[Figure.IDLE_RSS] = Reading(machine.rss_bytes(broker.pid))
+        log_readings(f"launch, {name}, {label}", readings)
+        self._record(name, None, readings)
+
+    def _measure_workloads(self, wanted: set[Workload]) -> None:
+        unsynced = [workload for workload in UNSYNCED_WORKLOADS if workload in wanted]
+        syncing = [workload for workload in SYNCING_WORKLOADS if workload in wanted]
+        with ExitStack() as whole_run:
+            kafka = self._start(whole_run, KAFKA)
+            if unsynced:
+                with ExitStack() as phase:
+                    brokers = kafka + self._start(phase, KOP, kop_syncs=False)
+                    self._measure_each(unsynced, brokers)
+                    for broker in brokers:
+                        self._record(broker.name, None, {Figure.LOADED_RSS: Reading(machine.rss_bytes(broker.pid))})
+            if syncing:
+                self._measure_each(syncing, kafka + self._start(whole_run, KOP))
+
+    def _start(self, lifetime: ExitStack, name: str, *, kop_syncs: bool = True) -> list[Contender]:
+        """The running broker, or nothing if the plan leaves it out."""
+        if name not in self._plan.brokers:
+            return []
+        broker = lifetime.enter_context(prepared(name, self._cpu, kop_syncs=kop_syncs))
+        broker.process.start()
+        log(f"{name} is process {broker.pid}, at {broker.process.bootstrap_servers}")
+        settle(broker)
+        return [broker]
+
+    def _measure_each(self, workloads: list[Workload], brokers: list[Contender]) -> None:
+        for workload in workloads:
+            if not self._plan.quick:
+                for broker in brokers:
+                    warm_up(broker, workload)
+            sized = workload.shrunk() if self._plan.quick else workload
+            for name, rounds in alternate(brokers, sized, self._plan.rounds).items():
+                for readings in rounds:
+                    self._record(name, workload, readings)

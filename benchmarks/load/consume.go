@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// fromStart assigns every partition from offset 0, with no group.
+func fromStart(o options) kgo.Opt {
+	offsets := make(map[int32]kgo.Offset)
+	for partition := range int32(o.partitions) {
+		offsets[partition] = kgo.NewOffset().At(0)
+	}
+	return kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{o.topic: offsets})
+}
+
+// reader checks that each partition gives exactly the produced records, in order.
+type reader struct {
+	client *kgo.Client
+	values corpus
+	next   []int64
+	count  int
+}
+
+func newReader(client *kgo.Client, o options, values corpus) *reader {
+	return &reader{client: client, values: values, next: make([]int64, o.partitions)}
+}
+
+func (r *reader) readUntil(ctx context.Context, count int) error {
+	for r.count < count {
+		fetches := r.client.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			return fmt.Errorf("after %d of %d records: %w", r.count, count, err)
+		}
+		for record := range fetches.RecordsAll() {
+			if err := r.values.check(record, r.next[record.Partition]); err != nil {
+				return err
+			}
+			r.next[record.Partition]++
+			r.count++
+		}
+	}
+	return nil
+}
+
+func consume(ctx context.Context, o options) (*result, error) {
+	admin, err := connect(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	defer admin.Close()
+	if err := expectEndOffsets(ctx, admin, o, int64(o.records/o.partitions)); err != nil {
+		return nil, err
+	}
+	values := newCorpus(o.valueBytes)
+	touchHeap()
+
+	// A consumer fetches from the moment it exists, so the clock starts first.
+	watch := startStopwatch()
+	client, err := connect(ctx, o, fromStart(o))
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	records := newReader(client, o, values)
+	if err := records.readUntil(ctx, o.records); err != nil {
+		return nil, err
+	}
+	return watch.result(records.count), nil
+}

@@ -1,0 +1,130 @@
+"""Runs a workload on running brokers: one round, the warm-up, and the alternating rounds that count."""
+
+import os
+import sys
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from benchmarks import machine
+from benchmarks.brokers import Contender
+from benchmarks.load_generator import BenchmarkError, LoadGenerator, LoadResult
+from benchmarks.report import describe
+from benchmarks.rows import Figure, Pair, Reading, Readings, Workload
+
+WARM_UP_LIMIT_SECONDS = 30
+STEADY_JIT_SHARE = 0.05
+STEADY_GAIN = 1.1
+SETTLE_LIMIT_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Round:
+    readings: Readings
+    jit_share: float  # Of the broker's core, while the load ran.
+
+
+def log(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def log_readings(label: str, readings: Readings) -> None:
+    log(f"{label}: " + "; ".join(f"{figure.value} {describe(figure, value)}" for figure, value in readings.items()))
+
+
+def run_round(broker: Contender, workload: Workload, label: str) -> Round:
+    """Create a topic, fill it, read it back and delete it."""
+    load = LoadGenerator(broker.process.bootstrap_servers, f"{workload.name}-{uuid.uuid4().hex[:8]}")
+    load.run("create", *(f"-config={config}" for config in broker.topic_configs(workload.pair)))
+    os.sync()
+    copies = 1 if workload.pair is Pair.UNSYNCED else 2  # A journal holds the second.
+    machine.touch_page_cache(broker.process.directory, int(1.1 * copies * workload.records * workload.value_bytes))
+
+    started, jit_before = time.monotonic(), machine.jit_seconds(broker.pid)
+    measure = _time_single_records if workload.one_at_a_time else _produce_and_read
+    readings = measure(load, broker.pid, workload)
+    jit_share = (machine.jit_seconds(broker.pid) - jit_before) / (time.monotonic() - started)
+
+    load.run("delete")
+    settle(broker)
+    jit = f", JIT {jit_share:.0%}" if broker.has_jit else ""
+    log_readings(f"{workload.name}, {broker.name}, {label}{jit}", readings)
+    return Round(readings, jit_share)
+
+
+def _size_flags(workload: Workload, records: int) -> list[str]:
+    return [f"-records={records}", f"-value-bytes={workload.value_bytes}", f"-stop-after={workload.max_seconds}s"]
+
+
+def _time_single_records(load: LoadGenerator, pid: int, workload: Workload) -> Readings:
+    return {Figure.P99: Reading(load.measure("latency", *_size_flags(workload, workload.records)).p99_seconds)}
+
+
+def _produce_and_read(load: LoadGenerator, pid: int, workload: Workload) -> Readings:
+    batching = [f"-batch-bytes={workload.batch_bytes}", f"-linger={workload.linger_ms}ms", f"-lz4={workload.lz4}"]
+    produced, produce_cpu = _with_broker_cpu(
+        pid, lambda: load.measure("produce", *_size_flags(workload, workload.records), *batching)
+    )
+    read, read_cpu = _with_broker_cpu(pid, lambda: load.measure("consume", *_size_flags(workload, produced.records)))
+    return {
+        Figure.PRODUCE_RATE: _rate(produced, produce_cpu),
+        Figure.PRODUCE_CPU: Reading(produce_cpu / produced.records),
+        Figure.READ_RATE: _rate(read, read_cpu),
+    }
+
+
+def _with_broker_cpu(pid: int, step: Callable[[], LoadResult]) -> tuple[LoadResult, float]:
+    before = machine.cpu_seconds(pid)
+    result = step()
+    # Work too short for the kernel to count is charged one tick, so that a ratio always exists.
+    return result, max(machine.cpu_seconds(pid) - before, machine.TICK_SECONDS)
+
+
+def _rate(result: LoadResult, broker_cpu_seconds: float) -> Reading:
+    seconds = result.seconds
+    return Reading(result.records / seconds, broker_cpu_seconds / seconds, result.cpu_seconds / seconds)
+
+
+def settle(broker: Contender) -> None:
+    """Wait until the broker has finished deleting and compiling, since the next round shares its core and disk."""
+    deadline = time.monotonic() + SETTLE_LIMIT_SECONDS
+    while time.monotonic() < deadline:
+        before = machine.cpu_seconds(broker.pid)
+        time.sleep(0.2)
+        quiet = machine.cpu_seconds(broker.pid) - before < 2.5 * machine.TICK_SECONDS
+        if quiet and not broker.is_deleting():
+            return
+    raise BenchmarkError(f"{broker.name} is still busy after {SETTLE_LIMIT_SECONDS} s without load")
+
+
+def is_steady(rounds: list[Round]) -> bool:
+    """Whether in the last round the JIT compiler was nearly idle, and no figure clearly beat all earlier ones."""
+    *earlier, last = rounds
+    if not earlier or last.jit_share > STEADY_JIT_SHARE:
+        return False
+    for figure, reading in last.readings.items():
+        values = [each.readings[figure].value for each in earlier]
+        gain = reading.value / max(values) if figure.is_rate else min(values) / reading.value
+        if gain > STEADY_GAIN:
+            return False
+    return True
+
+
+def warm_up(broker: Contender, workload: Workload) -> None:
+    deadline = time.monotonic() + WARM_UP_LIMIT_SECONDS
+    rounds = [run_round(broker, workload, "warm-up")]
+    while broker.has_jit and not is_steady(rounds):
+        if time.monotonic() > deadline:
+            log(f"warning: {broker.name} is not steady on {workload.name} after {len(rounds)} warm-up rounds")
+            return
+        rounds.append(run_round(broker, workload, "warm-up"))
+
+
+def alternate(brokers: list[Contender], workload: Workload, rounds: int) -> dict[str, list[Readings]]:
+    """Each broker's readings by its name. The brokers take turns to go first."""
+    readings: dict[str, list[Readings]] = {broker.name: [] for broker in brokers}
+    for index in range(rounds):
+        for broker in reversed(brokers) if index % 2 else brokers:
+            readings[broker.name].append(run_round(broker, workload, f"round {index + 1}").readings)
+    return readings

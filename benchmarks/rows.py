@@ -1,0 +1,108 @@
+"""What is measured, and the ratio to Apache Kafka that kop must reach."""
+
+from dataclasses import dataclass, replace
+from enum import Enum
+
+PARTITIONS = 16
+
+
+class Pair(Enum):
+    """What each broker promises when it acknowledges a write."""
+
+    UNSYNCED = "Unsynced"
+    SYNCED = "Synced"
+    DEFAULTS = "Defaults"
+
+
+class Figure(Enum):
+    PRODUCE_RATE = "produce rate"
+    READ_RATE = "read rate"
+    PRODUCE_CPU = "produce cost"
+    P99 = "latency"
+    LAUNCH_TIME = "time"
+    IDLE_RSS = "idle RSS"
+    LOADED_RSS = "loaded RSS"
+
+    @property
+    def is_rate(self) -> bool:
+        return self in (Figure.PRODUCE_RATE, Figure.READ_RATE)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One round's work on a new topic. It ends after `records`, or sooner once `max_seconds` have passed."""
+
+    name: str
+    pair: Pair
+    records: int
+    max_seconds: float = 5
+    value_bytes: int = 1024
+    batch_bytes: int = 128 * 1024  # 0 gives one record per batch.
+    linger_ms: int = 10
+    lz4: bool = False
+    one_at_a_time: bool = False
+
+    def shrunk(self) -> "Workload":
+        return replace(self, records=min(self.records, 200 * PARTITIONS), max_seconds=0.2)
+
+
+LARGE = Workload("large", Pair.UNSYNCED, 640_000)
+SMALL = Workload("small", Pair.UNSYNCED, 3_200_000, value_bytes=100)
+LZ4 = Workload("lz4", Pair.UNSYNCED, 400_000, lz4=True)
+SINGLE = Workload("single", Pair.UNSYNCED, 160_000, batch_bytes=0, linger_ms=1)
+LATENCY = Workload("latency", Pair.UNSYNCED, 4_000, max_seconds=3, one_at_a_time=True)
+SYNCED_LARGE = replace(LARGE, name="synced-large", pair=Pair.SYNCED, records=256_000)
+SYNCED_SINGLE = replace(SINGLE, name="synced-single", pair=Pair.SYNCED, max_seconds=2)
+SYNCED_LATENCY = replace(LATENCY, name="synced-latency", pair=Pair.SYNCED)
+DEFAULTS_SINGLE = replace(SINGLE, name="defaults-single", pair=Pair.DEFAULTS, max_seconds=3)
+
+UNSYNCED_WORKLOADS = (LARGE, SMALL, LZ4, SINGLE, LATENCY)
+SYNCING_WORKLOADS = (SYNCED_LARGE, SYNCED_SINGLE, SYNCED_LATENCY, DEFAULTS_SINGLE)
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    work: str
+    workload: Workload | None
+    figure: Figure
+    first: float  # Below this ratio the benchmark fails.
+    goal: float
+
+
+ROWS = (
+    Row("produce-large", "Produce 1 KB records in 128 KB batches", LARGE, Figure.PRODUCE_RATE, 0.8, 1.2),
+    Row("produce-small", "Produce 100 B records in 128 KB batches", SMALL, Figure.PRODUCE_CPU, 1, 2),
+    Row("produce-lz4", "Produce 1 KB records in 128 KB batches, lz4", LZ4, Figure.PRODUCE_CPU, 0.8, 1.3),
+    Row("produce-single", "Produce one 1 KB record per batch", SINGLE, Figure.PRODUCE_RATE, 0.8, 2),
+    Row("read-large", "Read the 128 KB batches from the start", LARGE, Figure.READ_RATE, 0.5, 1),
+    Row("read-single", "Read the one-record batches from the start", SINGLE, Figure.READ_RATE, 0.5, 1),
+    Row("latency", "One record at a time, from send to receipt", LATENCY, Figure.P99, 1, 3),
+    Row("synced-large", "Produce 1 KB records in 128 KB batches", SYNCED_LARGE, Figure.PRODUCE_RATE, 1.5, 3),
+    Row("synced-single", "Produce one 1 KB record per batch", SYNCED_SINGLE, Figure.PRODUCE_RATE, 10, 30),
+    Row("synced-latency", "One record at a time, from send to receipt", SYNCED_LATENCY, Figure.P99, 1.2, 3),
+    Row("defaults-single", "Produce one 1 KB record per batch", DEFAULTS_SINGLE, Figure.PRODUCE_RATE, 0.4, 1.2),
+    Row("launch", "Launch to first ApiVersions reply", None, Figure.LAUNCH_TIME, 5, 10),
+    Row("rss-idle", "Resident memory when idle", None, Figure.IDLE_RSS, 4, 6),
+    Row("rss-loaded", "Resident memory after all unsynced rounds", None, Figure.LOADED_RSS, 4, 8),
+)
+
+
+def workloads_for(rows: list[Row]) -> set[Workload]:
+    needed = {row.workload for row in rows if row.workload}
+    if any(row.figure is Figure.LOADED_RSS for row in rows):
+        needed.update(UNSYNCED_WORKLOADS)
+    return needed
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One figure from one round, in records per second, seconds or bytes."""
+
+    value: float
+    # The share of its core that each side used, for rates.
+    broker_busy: float = 0
+    client_busy: float = 0
+
+
+Readings = dict[Figure, Reading]
