@@ -8,4 +8,13 @@ from kop.records.validation import ValidBatch, validate_batch
 COMPILED = not reader.__file__.endswith(".py")
 """Whether the per-record loops run as machine code. Without a C compiler at install time they are interpreted."""
 
-__all__ = ["COMPILED", "BatchHeader", "Record", "ValidBatch", "build_batch", "iter_records", "read_header", "validate_batch"]
+__all__ = [
+    "COMPILED",
+    "BatchHeader",
+    "Record",
+    "ValidBatch",
+    "build_batch",
+    "iter_records",
+    "read_header",
+    "validate_batch",
+]

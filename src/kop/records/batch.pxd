@@ -39,4 +39,4 @@ cdef class RecordScanner:
 
 
 @cython.locals(header=BatchHeader, records=RecordScanner)
-cpdef find_record(batch, long long timestamp, long long from_offset)
+cpdef find_record(batch, long long timestamp)

@@ -172,11 +172,11 @@ class RecordScanner:
         self.value_start = reader.skip(max(self.value_size, 0))
 
 
-def find_record(batch: memoryview, timestamp: int, from_offset: int) -> tuple[int, int] | None:
-    """Returns the offset and timestamp of the first record from `from_offset` on that is at least as late."""
+def find_record(batch: memoryview, timestamp: int) -> tuple[int, int] | None:
+    """Returns the offset and timestamp of the first record that is at least as late."""
     header = read_header(batch)
     records = RecordScanner(batch, header, MAX_STORED_INFLATED_SIZE)
     while records.next_record():
-        if records.timestamp >= timestamp and header.base_offset + records.offset_delta >= from_offset:
+        if records.timestamp >= timestamp:
             return header.base_offset + records.offset_delta, records.timestamp
     return None

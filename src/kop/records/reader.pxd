@@ -24,25 +24,25 @@ cdef class Reader:
     cpdef int int16(self) except? -1
 
     @cython.locals(value=cython.longlong, _=int)
-    cpdef long long uint32(self) except -1
+    cpdef long long uint32(self)
 
     @cython.locals(value=cython.longlong)
-    cpdef long long int32(self) except? -1
+    cpdef long long int32(self)
 
     @cython.locals(value=cython.longlong)
-    cpdef long long int64(self) except? -1
+    cpdef long long int64(self)
 
     @cython.locals(value=cython.ulonglong, byte=cython.ulonglong, group=int)
-    cpdef unsigned long long uvarlong(self) except? 255
+    cpdef unsigned long long uvarlong(self)
 
     @cython.locals(value=cython.ulonglong, start=Py_ssize_t)
-    cpdef long long uvarint(self) except -1
+    cpdef long long uvarint(self)
 
     @cython.locals(value=cython.longlong)
-    cpdef long long varint(self) except? -2
+    cpdef long long varint(self)
 
     @cython.locals(value=cython.ulonglong, half=cython.longlong)
-    cpdef long long varlong(self) except? -2
+    cpdef long long varlong(self)
 
 
 cpdef void put_uvarint(bytearray out, unsigned long long value) except *

@@ -18,7 +18,7 @@ cpdef ValidBatch validate_batch(data, long long max_size, long long inflate_limi
 cdef _only_batch(data)
 
 @cython.locals(reader=Reader, length=cython.longlong)
-cdef long long _whole_batch_size(data) except -1
+cdef long long _whole_batch_size(data)
 
 cdef void _check_header(BatchHeader header) except *
 

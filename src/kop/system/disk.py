@@ -25,8 +25,9 @@ class Disk:
     def size(self, file: int) -> int:
         return os.fstat(file).st_size
 
-    def write(self, file: int, position: int, buffers: Sequence[bytes | bytearray | memoryview]) -> None:
-        """Writes all of the buffers, one after the other."""
+    def write(self, file: int, position: int, buffers: Sequence[bytes | bytearray | memoryview]) -> int:
+        """Writes all of the buffers, one after the other, and returns their size."""
+        start = position
         for first in range(0, len(buffers), _MAX_BUFFERS_PER_WRITE):
             part = buffers[first : first + _MAX_BUFFERS_PER_WRITE]
             size = sum(map(len, part))
@@ -36,6 +37,7 @@ class Disk:
                 while written < size:
                     written += os.pwrite(file, joined[written:], position + written)
             position += size
+        return position - start
 
     def read(self, file: int, position: int, size: int) -> bytes:
         """Returns fewer bytes only at the end of the file."""

@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 class Tasks:
     def __init__(self) -> None:
         self._running: set[asyncio.Task[Any]] = set()
+        self._sleepers: set[asyncio.Event] = set()
+        self._stopping = False
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.get_running_loop().create_task(work)
@@ -27,8 +29,7 @@ class Tasks:
 
         async def run() -> None:
             failing = False
-            while True:
-                await clock.sleep(interval_ms)
+            while await self.pause(clock, interval_ms):
                 try:
                     await work()
                     failing = False
@@ -40,14 +41,24 @@ class Tasks:
 
         self.start(run())
 
-    async def wait(self) -> None:
+    async def pause(self, clock: Clock, delay_ms: float) -> bool:
+        """Waits, and returns whether to go on. Stopping cuts the wait short."""
+        if not self._stopping:
+            woken = asyncio.Event()
+            timer = clock.call_later(delay_ms, woken.set)
+            self._sleepers.add(woken)
+            await woken.wait()
+            self._sleepers.discard(woken)
+            timer.cancel()
+        return not self._stopping
+
+    async def stop(self) -> None:
+        """Lets running work finish. Cancelling it could lose the outcome of a write that a thread is still making."""
+        self._stopping = True
+        for sleeper in self._sleepers:
+            sleeper.set()
         while self._running:
             await asyncio.wait(self._running)
-
-    async def cancel(self) -> None:
-        for task in self._running:
-            task.cancel()
-        await self.wait()
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)

@@ -1,0 +1,1 @@
+"""The service that protocol handlers are given: names, topics, and who owns each partition."""

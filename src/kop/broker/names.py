@@ -1,0 +1,54 @@
+"""Topic names. They never become file names: storage is keyed by topic id."""
+
+import re
+from typing import NamedTuple
+
+from kop.config.settings import Settings
+from kop.errors import InvalidTopicError
+
+OFFSETS_TOPIC = "__consumer_offsets"
+_SCHEME = "persistent://"
+_LOCAL_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
+_TENANT_OR_NAMESPACE = re.compile(r"[A-Za-z0-9._=:-]{1,249}")
+
+
+class TopicName(NamedTuple):
+    tenant: str
+    namespace: str
+    local_name: str
+
+    def __str__(self) -> str:
+        return _SCHEME + "/".join(self)
+
+
+class TopicNames:
+    """Reads and writes names as the clients of one namespace see them."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._home = (settings.kafka_tenant, settings.kafka_namespace)
+        self.offsets_topic = TopicName(settings.kafka_metadata_tenant, settings.kafka_metadata_namespace, OFFSETS_TOPIC)
+
+    def parse(self, text: str) -> TopicName:
+        """Takes `topic`, `tenant/namespace/topic` or `persistent://tenant/namespace/topic`."""
+        if text == OFFSETS_TOPIC:
+            return self.offsets_topic
+        parts = text.removeprefix(_SCHEME).split("/", 3) if "/" in text else [*self._home, text]
+        if len(parts) != len(TopicName._fields):
+            raise _invalid(text, "write it as topic or as tenant/namespace/topic")
+        name = TopicName(*parts)
+        if "." in name or ".." in name:
+            raise _invalid(text, "no part of it may be '.' or '..'")
+        if not _LOCAL_NAME.fullmatch(name.local_name):
+            raise _invalid(text, "use 1 to 249 ASCII letters, digits, '.', '_' and '-'")
+        if not (_TENANT_OR_NAMESPACE.fullmatch(name.tenant) and _TENANT_OR_NAMESPACE.fullmatch(name.namespace)):
+            raise _invalid(text, "a tenant or namespace has 1 to 249 ASCII letters, digits, '.', '_', '-', '=' and ':'")
+        return name
+
+    def shortest(self, name: TopicName) -> str:
+        """The shortest text that `parse` reads as this name."""
+        at_home = name[:2] == self._home and name.local_name != OFFSETS_TOPIC
+        return name.local_name if at_home or name == self.offsets_topic else "/".join(name)
+
+
+def _invalid(text: str, remedy: str) -> InvalidTopicError:
+    return InvalidTopicError(f"The topic name {text[:300]!r} is invalid: {remedy}.")

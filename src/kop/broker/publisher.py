@@ -1,0 +1,59 @@
+"""Keeps the store's catalog current for direct readers."""
+
+import asyncio
+
+from kop.broker.topics import Topic, Topics
+from kop.errors import KopError
+from kop.ledger.catalog import PublishedPartition, pack_catalog
+from kop.ledger.store import LedgerStore
+from kop.partition.partition import Partition
+
+PUBLISH_INTERVAL_MS = 400
+_PARTITIONS_PER_TURN = 500
+
+
+class CatalogPublisher:
+    def __init__(self, topics: Topics, store: LedgerStore) -> None:
+        self._topics = topics
+        self._store = store
+        self._packed: dict[Partition, bytes] = {}
+        self._is_published = False
+
+    async def publish(self) -> None:
+        """Covers all that was durable when the call began."""
+        if self._is_published and not self._topics.changed_partitions:
+            self._is_published = False
+            await self._store.publish(None)
+        else:
+            self._is_published = False
+            await self._store.publish(await self.catalog())
+        self._is_published = True
+
+    async def catalog(self) -> bytes:
+        changed = set(self._topics.changed_partitions)
+        self._topics.changed_partitions.clear()
+        packed: dict[Partition, bytes] = {}
+        repacked = 0
+        for topic in self._topics:
+            for index, partition in enumerate(topic.partitions):
+                if partition in self._packed and partition not in changed:
+                    packed[partition] = self._packed[partition]
+                    continue
+                packed[partition] = _describe(topic, index, partition).pack()
+                repacked += 1
+                if repacked % _PARTITIONS_PER_TURN == 0:
+                    await asyncio.sleep(0)
+        self._packed = packed
+        return pack_catalog(packed.values())
+
+
+def _describe(topic: Topic, index: int, partition: Partition) -> PublishedPartition:
+    name, topic_id = str(topic.name), topic.id.hex
+    try:
+        managed = partition.log
+    except KopError as error:
+        return PublishedPartition(name, topic_id, index, loading=partition.loading is not None, problem=str(error))
+    end_offset = managed.end_offset
+    return PublishedPartition(
+        name, topic_id, index, managed.chain.start_offset, end_offset, end_offset, managed.chain.ledgers
+    )

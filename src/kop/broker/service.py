@@ -1,0 +1,131 @@
+"""All that a protocol handler may use of the broker."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+from kop.broker.names import TopicName, TopicNames
+from kop.broker.publisher import PUBLISH_INTERVAL_MS, CatalogPublisher
+from kop.broker.topics import Topic, Topics, new_uuid, uuid_text
+from kop.config.settings import Settings
+from kop.errors import InvalidTopicError, StorageError, TopicExistsError, UnknownTopicError, VersionConflictError
+from kop.formats import JsonFormat
+from kop.ledger.context import LedgerContext
+from kop.ledger.store import LedgerStore
+from kop.metadata.ids import IdAllocator
+from kop.metadata.store import ABSENT, MetadataStore
+from kop.partition.partition import Partition
+from kop.system.clock import Clock
+from kop.system.tasks import Tasks, for_each
+
+log = logging.getLogger(__name__)
+
+_CLUSTER_KEY = "/cluster"
+_CLUSTER_FORMAT = JsonFormat("cluster record", 1)
+_TAIL_CACHE_SWEEP_MS = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class BrokerInfo:
+    id: int
+    advertised: Mapping[str, str]
+    """Each protocol's data to advertise, by protocol name."""
+
+
+class BrokerService:
+    def __init__(self, settings: Settings, context: LedgerContext, this_broker: BrokerInfo, cluster_id: str) -> None:
+        self.settings = settings
+        self.clock = context.clock
+        self.this_broker = this_broker
+        self.cluster_id = cluster_id
+        self.names = TopicNames(settings)
+        self.topics = Topics(settings, context)
+        self.producer_ids = IdAllocator(context.metadata, "/next-producer-id")
+        self._context = context
+        self._publisher = CatalogPublisher(self.topics, context.store)
+        self._tasks = Tasks()
+
+    @classmethod
+    async def start(
+        cls,
+        settings: Settings,
+        store: LedgerStore,
+        metadata: MetadataStore,
+        clock: Clock,
+        advertised: Mapping[str, str],
+    ) -> Self:
+        context = LedgerContext(settings, store, metadata, clock)
+        service = cls(settings, context, BrokerInfo(settings.kafka_broker_id, advertised), await _cluster_id(metadata))
+        try:
+            await service.topics.load()
+        except BaseException:
+            await context.tasks.stop()
+            raise
+        repeat = service._tasks.repeat
+        repeat("Publishing the catalog", clock, PUBLISH_INTERVAL_MS, service._publisher.publish)
+        repeat("Maintenance", clock, settings.retention_check_interval_in_seconds * 1000, service.maintain)
+        repeat("Freeing tail caches", clock, _TAIL_CACHE_SWEEP_MS, service._sweep_tail_caches)
+        return service
+
+    def brokers(self) -> list[BrokerInfo]:
+        return [self.this_broker]
+
+    def owner_of(self, topic: Topic, index: int) -> BrokerInfo:
+        """Which broker serves the partition. On the embedded stores, one broker owns them all."""
+        self.owned_partition(topic, index)
+        return self.this_broker
+
+    def owned_partition(self, topic: Topic | None, index: int) -> Partition:
+        """The way to a partition for every request. It may still be loading."""
+        if topic is None or not 0 <= index < len(topic.partitions):
+            raise UnknownTopicError("This broker has no such topic or partition.")
+        return topic.partitions[index]
+
+    def find_topic(self, text: str) -> Topic | None:
+        """Looks up a name as a client wrote it. An invalid name finds nothing."""
+        try:
+            return self.topics.get(self.names.parse(text))
+        except InvalidTopicError:
+            return None
+
+    async def create_topic(self, name: TopicName, partitions: int) -> Topic:
+        """Returns once the topic is durable and its partitions have loaded."""
+        topic = await self.topics.create(name, partitions)
+        await topic.loaded()
+        return topic
+
+    async def ensure_topic(self, name: TopicName, partitions: int) -> Topic:
+        """Returns the topic, created if need be. One that exists keeps its own partition count."""
+        while (topic := self.topics.get(name)) is None:
+            with suppress(TopicExistsError):
+                return await self.create_topic(name, partitions)
+        return topic
+
+    async def maintain(self) -> None:
+        try:
+            await for_each(self.topics.partitions(), Partition.maintain)
+        finally:
+            await self.topics.tidy()
+
+    async def close(self) -> bytes:
+        """Returns the final catalog."""
+        await self._tasks.stop()
+        await self._context.tasks.stop()
+        try:
+            await for_each(self.topics.partitions(), Partition.close)
+        except StorageError as error:
+            log.error("A partition did not close cleanly, and will be recovered at the next start: %s", error)
+        await self._context.tasks.stop()
+        return await self._publisher.catalog()
+
+    async def _sweep_tail_caches(self) -> None:
+        self._context.tail_caches.drop_unread()
+
+
+async def _cluster_id(metadata: MetadataStore) -> str:
+    while (stored := await metadata.get(_CLUSTER_KEY)) is None:
+        with suppress(VersionConflictError):
+            await metadata.put(_CLUSTER_KEY, _CLUSTER_FORMAT.pack(id=uuid_text(new_uuid())), ABSENT)
+    return str(_CLUSTER_FORMAT.unpack(stored.value, _CLUSTER_KEY)["id"])

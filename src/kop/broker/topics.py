@@ -1,0 +1,240 @@
+"""The topics that exist, and their creation, growth and deletion."""
+
+import asyncio
+import base64
+import logging
+import uuid
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from urllib.parse import quote
+
+from kop.broker.names import OFFSETS_TOPIC, TopicName
+from kop.config.settings import Settings
+from kop.errors import (
+    InvalidPartitionsError,
+    InvalidTopicError,
+    LimitError,
+    StorageError,
+    TopicExistsError,
+    UnknownTopicError,
+)
+from kop.formats import JsonFormat
+from kop.ledger.context import MB, MINUTE_MS, LedgerContext
+from kop.partition.partition import Partition, PartitionPolicy
+from kop.partition.retention import Retention
+from kop.system.tasks import for_each
+
+log = logging.getLogger(__name__)
+
+_TOPICS = "/topics"
+_DELETIONS = "/deleted-topics"  # Topics whose storage has yet to be removed.
+_FORMAT = JsonFormat("topic record", 1)
+
+
+@dataclass(slots=True, eq=False)
+class Topic:
+    name: TopicName
+    id: uuid.UUID
+    partitions: list[Partition] = field(default_factory=list)
+
+    @property
+    def is_internal(self) -> bool:
+        """Internal topics belong to the broker: clients cannot write or delete them, and retention leaves them be."""
+        return self.name.local_name == OFFSETS_TOPIC
+
+    async def loaded(self) -> None:
+        """Waits until each partition has loaded, or has failed to."""
+        for partition in self.partitions:
+            await partition.loaded()
+
+
+class Topics:
+    def __init__(self, settings: Settings, context: LedgerContext) -> None:
+        self.deletion_listeners: list[Callable[[Topic], None]] = []
+        self.changed_partitions: set[Partition] = set()
+        """Those that have changed since the catalog was last published."""
+        self._settings = settings
+        self._context = context
+        self._metadata = context.metadata
+        self._by_name: dict[TopicName, Topic] = {}
+        self._by_id: dict[uuid.UUID, Topic] = {}
+        self._by_lookalike: dict[TopicName, Topic] = {}
+        self._partition_count = 0
+        self._changing = asyncio.Lock()
+        self._purging = asyncio.Lock()
+        self._in_doubt = False
+        self._purge_pending = True
+
+    def __iter__(self) -> Iterator[Topic]:
+        return iter(list(self._by_name.values()))
+
+    def get(self, name: TopicName) -> Topic | None:
+        return self._by_name.get(name)
+
+    def by_id(self, topic_id: uuid.UUID) -> Topic | None:
+        return self._by_id.get(topic_id)
+
+    def partitions(self) -> list[Partition]:
+        return [partition for topic in self._by_name.values() for partition in topic.partitions]
+
+    async def load(self) -> None:
+        """Brings memory in line with the metadata. Partitions go on loading in the background."""
+        stored = {}
+        for key, record in (await self._metadata.children(_TOPICS)).items():
+            fields = _FORMAT.unpack(record.value, f"{_TOPICS}/{key}")
+            stored[uuid.UUID(fields["id"])] = fields
+        for topic in self:
+            if topic.id not in stored:
+                await self._remove(topic)
+        for topic_id, fields in stored.items():
+            topic = self._by_id.get(topic_id) or self._add(Topic(TopicName(*fields["name"]), topic_id))
+            self._open_partitions(topic, fields["partitions"])
+        self._in_doubt = False
+
+    def check_new(self, name: TopicName, partitions: int) -> None:
+        if name in self._by_name:
+            raise TopicExistsError(f"The topic {name.local_name!r} already exists.")
+        if other := self._by_lookalike.get(_lookalike(name)):
+            raise InvalidTopicError(
+                f"The topic {name.local_name!r} collides with {other.name.local_name!r}: '.' and '_' count as the same."
+            )
+        if partitions < 1:
+            raise InvalidPartitionsError("A topic needs at least one partition.")
+        self._check_room(partitions)
+
+    def check_growth(self, topic: Topic, partitions: int) -> None:
+        self._check_changeable(topic)
+        if partitions <= len(topic.partitions):
+            raise InvalidPartitionsError(
+                f"The topic has {len(topic.partitions)} partitions, and {partitions} would not be more."
+            )
+        self._check_room(partitions - len(topic.partitions))
+
+    async def create(self, name: TopicName, partitions: int) -> Topic:
+        async with self._change():
+            self.check_new(name, partitions)
+            topic = Topic(name, new_uuid())
+            await self._metadata.put(_key(name), _record(topic, partitions))
+            self._open_partitions(self._add(topic), partitions)
+        log.info("Created the topic %r with %d partitions", str(name), partitions)
+        return topic
+
+    async def grow(self, topic: Topic, partitions: int) -> None:
+        async with self._change():
+            self.check_growth(topic, partitions)
+            await self._metadata.put(_key(topic.name), _record(topic, partitions))
+            self._open_partitions(topic, partitions)
+
+    async def delete(self, topic: Topic) -> None:
+        """The topic is gone when this returns. If its storage cannot be removed now, `tidy` does it."""
+        async with self._change():
+            self._check_changeable(topic)
+            await self._metadata.put(f"{_DELETIONS}/{topic.id.hex}", _record(topic, len(topic.partitions)))
+            await self._metadata.delete(_key(topic.name))
+            await self._remove(topic)
+        log.info("Deleted the topic %r", str(topic.name))
+        try:
+            await self.tidy()
+        except StorageError as error:
+            log.warning("The storage of %r will be removed when this passes: %s", str(topic.name), error)
+
+    async def tidy(self) -> None:
+        """Finishes what a crash or a failed metadata write left half done."""
+        async with self._purging:
+            async with self._change():
+                if not self._purge_pending:
+                    return
+                doomed = []
+                for key, record in (await self._metadata.children(_DELETIONS)).items():
+                    if uuid.UUID(key) in self._by_id:
+                        await self._metadata.delete(f"{_DELETIONS}/{key}")  # That deletion never took effect.
+                    else:
+                        doomed.append((uuid.UUID(key), _FORMAT.unpack(record.value, f"{_DELETIONS}/{key}")))
+                self._purge_pending = bool(doomed)
+            for topic_id, fields in doomed:
+                names = [_log_name(topic_id, index) for index in range(fields["partitions"])]
+                await for_each(names, partial(Partition.delete, context=self._context))
+                await self._metadata.delete(f"{_DELETIONS}/{topic_id.hex}")
+
+    @asynccontextmanager
+    async def _change(self) -> AsyncIterator[None]:
+        """One change runs at a time. After a write with an unknown outcome, the next first reads what is stored."""
+        async with self._changing:
+            if self._in_doubt:
+                await self.load()
+            try:
+                yield
+            except StorageError:
+                self._in_doubt = self._purge_pending = True
+                raise
+
+    def _check_changeable(self, topic: Topic) -> None:
+        if topic.id not in self._by_id:
+            raise UnknownTopicError("The topic does not exist.")
+        if topic.is_internal:
+            raise InvalidTopicError(f"The topic {topic.name.local_name!r} is internal, and cannot be changed.")
+
+    def _check_room(self, more_partitions: int) -> None:
+        if self._partition_count + more_partitions > self._settings.max_partitions:
+            raise LimitError(f"The broker would have more than maxPartitions={self._settings.max_partitions}.")
+
+    def _add(self, topic: Topic) -> Topic:
+        self._by_name[topic.name] = self._by_id[topic.id] = self._by_lookalike[_lookalike(topic.name)] = topic
+        return topic
+
+    async def _remove(self, topic: Topic) -> None:
+        del self._by_name[topic.name], self._by_id[topic.id], self._by_lookalike[_lookalike(topic.name)]
+        self._partition_count -= len(topic.partitions)
+        self._purge_pending = True
+        for listener in self.deletion_listeners:
+            listener(topic)
+        await for_each(topic.partitions, Partition.abandon)
+
+    def _open_partitions(self, topic: Topic, count: int) -> None:
+        policy = self._policy(topic)
+        for index in range(len(topic.partitions), count):
+            label = f"{topic.name}-partition-{index}"
+            partition = Partition(label, _log_name(topic.id, index), policy, self._context, self.changed_partitions.add)
+            topic.partitions.append(partition)
+            self.changed_partitions.add(partition)
+            self._partition_count += 1
+
+    def _policy(self, topic: Topic) -> PartitionPolicy:
+        settings = self._settings
+        if topic.is_internal:
+            return PartitionPolicy(Retention(), settings.producer_id_expiration_ms, uses_reserve=True)
+        retention = Retention(
+            settings.default_retention_time_in_minutes * MINUTE_MS, settings.default_retention_size_in_mb * MB
+        )
+        return PartitionPolicy(retention, settings.producer_id_expiration_ms)
+
+
+def new_uuid() -> uuid.UUID:
+    """Kafka's tools take ids on the command line, where one that starts with a dash would pass for an option."""
+    while uuid_text(candidate := uuid.uuid4()).startswith("-"):
+        pass
+    return candidate
+
+
+def uuid_text(value: uuid.UUID) -> str:
+    """An id as Kafka prints it."""
+    return base64.urlsafe_b64encode(value.bytes).rstrip(b"=").decode()
+
+
+def _lookalike(name: TopicName) -> TopicName:
+    """Kafka refuses names that differ only in '.' against '_', because metric names cannot tell them apart."""
+    return name._replace(local_name=name.local_name.replace(".", "_"))
+
+
+def _key(name: TopicName) -> str:
+    return f"{_TOPICS}/{quote('/'.join(name), safe='')}"
+
+
+def _log_name(topic_id: uuid.UUID, index: int) -> str:
+    return f"{topic_id.hex}-{index}"
+
+
+def _record(topic: Topic, partitions: int) -> bytes:
+    return _FORMAT.pack(name=topic.name, id=topic.id.hex, partitions=partitions)

@@ -1,0 +1,1 @@
+"""Logs as chains of ledgers, and the stores that keep ledgers."""

@@ -1,0 +1,51 @@
+"""The stored description of one log: its ledgers in order, and its epoch."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from operator import attrgetter
+from typing import Self
+
+from kop.formats import JsonFormat
+
+_FORMAT = JsonFormat("ledger list", 1)
+_first_offset = attrgetter("first_offset")
+
+
+@dataclass(slots=True)
+class LedgerInfo:
+    """Describes confirmed entries only. For a ledger that is not sealed, the stored copy lags behind."""
+
+    ledger_id: int
+    epoch: int
+    first_offset: int
+    end_offset: int
+    length: int = 0
+    max_timestamp: int = -1
+    last_append_ms: int = 0
+    sealed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Chain:
+    epoch: int = -1
+    start_offset: int = 0
+    """Outlives the ledgers: with none left, the log starts and ends here."""
+    ledgers: tuple[LedgerInfo, ...] = ()
+
+    @property
+    def end_offset(self) -> int:
+        return self.ledgers[-1].end_offset if self.ledgers else self.start_offset
+
+    def pack(self) -> bytes:
+        return _FORMAT.pack(**asdict(self))
+
+    @classmethod
+    def unpack(cls, data: bytes, where: str) -> Self:
+        fields = _FORMAT.unpack(data, where)
+        return cls(fields["epoch"], fields["start_offset"], tuple(LedgerInfo(**each) for each in fields["ledgers"]))
+
+
+def ledger_holding(ledgers: Sequence[LedgerInfo], offset: int) -> LedgerInfo:
+    """The offset must lie within the ledgers."""
+    return ledgers[bisect_right(ledgers, offset, key=_first_offset) - 1]

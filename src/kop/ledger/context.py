@@ -1,0 +1,41 @@
+"""What all of a broker's logs share."""
+
+from dataclasses import dataclass
+
+from kop.config.settings import Settings
+from kop.ledger.indexes import Indexes
+from kop.ledger.interceptors import load_interceptors
+from kop.ledger.store import LedgerStore
+from kop.ledger.tail_cache import TailCaches
+from kop.metadata.store import MetadataStore
+from kop.system.clock import Clock
+from kop.system.tasks import Tasks
+
+MB = 1024 * 1024
+MINUTE_MS = 60_000
+
+
+@dataclass(frozen=True, slots=True)
+class Rollover:
+    max_bytes: float
+    max_age_ms: float
+    max_entries: int
+    min_age_ms: float
+    """The entry limit waits for this age."""
+
+
+class LedgerContext:
+    def __init__(self, settings: Settings, store: LedgerStore, metadata: MetadataStore, clock: Clock) -> None:
+        self.store = store
+        self.metadata = metadata
+        self.clock = clock
+        self.tasks = Tasks()
+        self.indexes = Indexes(store)
+        self.tail_caches = TailCaches(settings.managed_ledger_cache_size_mb * MB)
+        self.interceptors = load_interceptors(settings.broker_entry_metadata_interceptors)
+        self.rollover = Rollover(
+            settings.managed_ledger_max_size_per_ledger_mbytes * MB,
+            settings.managed_ledger_max_ledger_rollover_time_minutes * MINUTE_MS,
+            settings.managed_ledger_max_entries_per_ledger,
+            settings.managed_ledger_min_ledger_rollover_time_minutes * MINUTE_MS,
+        )

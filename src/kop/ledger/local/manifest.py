@@ -1,0 +1,43 @@
+"""The file in which the local store shows direct readers its catalog. Every call blocks."""
+
+from enum import IntEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from kop.formats import BinaryFormat
+from kop.system.disk import Disk, as_storage_error
+
+_FORMAT = BinaryFormat("manifest", b"kopM", 1)
+
+
+class StoreState(IntEnum):
+    STARTING = 0
+    RUNNING = 1
+    """The catalog is current only while the broker keeps renewing the file."""
+    STOPPED = 2
+
+
+class Manifest(NamedTuple):
+    state: StoreState
+    catalog: bytes
+
+
+class ManifestFile:
+    def __init__(self, data_directory: Path, disk: Disk) -> None:
+        self.path = data_directory / "manifest"
+        self._disk = disk
+
+    def write(self, manifest: Manifest) -> None:
+        # No crash may bring back a STOPPED manifest that later writes have outdated, so STARTING is synced.
+        durably = manifest.state is not StoreState.RUNNING
+        with as_storage_error("write", self.path), self._disk.replacing(self.path, durably=durably) as file:
+            self._disk.write(file, 0, [_FORMAT.pack(bytes([manifest.state]) + manifest.catalog)])
+
+    def renew(self) -> None:
+        with as_storage_error("touch", self.path):
+            self._disk.touch(self.path)
+
+    def read(self) -> Manifest:
+        with as_storage_error("read", self.path):
+            body = _FORMAT.unpack(self._disk.read_file(self.path), repr(str(self.path)))
+        return Manifest(StoreState(body[0]), body[1:])

@@ -1,0 +1,41 @@
+"""What the local store knows of one ledger, and the part of that which it records in the metadata."""
+
+import asyncio
+from dataclasses import dataclass, field
+from typing import Self
+
+from kop.formats import JsonFormat
+from kop.metadata.store import MetadataStore
+
+RECORDS = "/local-store/ledgers"
+_FORMAT = JsonFormat("ledger record", 1)
+
+
+@dataclass(slots=True, eq=False)
+class LedgerState:
+    ledger_id: int
+    owner: str
+    synced_length: int = 0
+    """The file is durable this far, and the record says so. What follows is the tail."""
+    length: int = 0
+    """Confirmed: in the file, and durable there or in the journal."""
+    sealed: bool = False
+    sync_failed: bool = False
+    header_checked: bool = False
+    changing: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    @classmethod
+    def unpack(cls, name: str, value: bytes) -> Self:
+        fields = _FORMAT.unpack(value, f"{RECORDS}/{name}")
+        return cls(int(name), fields["owner"], fields["length"], fields["length"], fields["sealed"])
+
+    async def record(self, metadata: MetadataStore, synced_length: int, *, sealed: bool) -> None:
+        await metadata.put(self._key, _FORMAT.pack(owner=self.owner, length=synced_length, sealed=sealed))
+        self.synced_length, self.sealed = synced_length, sealed
+
+    async def delete_record(self, metadata: MetadataStore) -> None:
+        await metadata.delete(self._key)
+
+    @property
+    def _key(self) -> str:
+        return f"{RECORDS}/{self.ledger_id}"

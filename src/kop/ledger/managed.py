@@ -1,0 +1,229 @@
+"""A log made of ledgers, with continuous offsets."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from typing import Protocol, Self
+
+from kop.errors import FencedError, StorageError, VersionConflictError
+from kop.ledger.chain import Chain, LedgerInfo
+from kop.ledger.context import LedgerContext
+from kop.ledger.entry import entry_head
+from kop.ledger.open_ledger import OpenLedger
+from kop.metadata.store import ABSENT
+from kop.system.worker import settle
+
+Waiter = Callable[[StorageError | None], None]
+
+
+class LogListener(Protocol):
+    def grew(self, size: int) -> None:
+        """`size` more bytes can be read."""
+
+    def failed(self, error: StorageError) -> None:
+        """The log takes no more appends. Only opening it again tells what became of the unconfirmed ones."""
+
+
+class ManagedLedger:
+    """One writer's hold on a log. After a failure it still serves the entries that were confirmed."""
+
+    def __init__(self, name: str, context: LedgerContext, chain: Chain, version: int) -> None:
+        self.name = name
+        self.context = context
+        self.chain = chain
+        self.end_offset = chain.end_offset
+        """Everything before it is durable, and nothing from it on can be read."""
+        self.next_offset = chain.end_offset
+        self.error: StorageError | None = None
+        self.listener: LogListener | None = None
+        self.open_ledger: OpenLedger | None = None
+        self._version = version
+        self._writable: OpenLedger | None = None  # None between ledgers, when appends wait in the backlog.
+        self._backlog: list[tuple[bytes, memoryview, int, int, int, int]] = []
+        self._waiters: deque[tuple[int, Waiter]] = deque()
+        self._changing_chain = asyncio.Lock()
+        self._rolling = False
+
+    @classmethod
+    async def open(cls, name: str, context: LedgerContext) -> Self:
+        """Fences the last writer, settles where its ledger ends, and raises the epoch."""
+        # Listed before the compare-and-set, so that no ledger of a later owner can pass for a leftover.
+        existing = await context.store.ledgers_of(name)
+        stored = await context.metadata.get(_key(name))
+        chain = Chain.unpack(stored.value, _key(name)) if stored else Chain()
+        ledgers = list(chain.ledgers)
+        if ledgers and not ledgers[-1].sealed:
+            length = await context.store.recover(ledgers[-1].ledger_id)
+            ledgers[-1] = await context.indexes.complete(ledgers[-1], length)
+        chain = Chain(chain.epoch + 1, chain.start_offset, tuple(ledger for ledger in ledgers if ledger.length))
+        version = await context.metadata.put(_key(name), chain.pack(), stored.version if stored else ABSENT)
+        for leftover in set(existing) - {ledger.ledger_id for ledger in chain.ledgers}:
+            await context.store.delete(leftover)
+        return cls(name, context, chain, version)
+
+    @staticmethod
+    async def delete(name: str, context: LedgerContext) -> None:
+        """Removes a log that nobody has open. After a failure it can be run again."""
+        await context.metadata.delete(_key(name))
+        for ledger_id in await context.store.ledgers_of(name):
+            context.indexes.forget(ledger_id)
+            await context.store.delete(ledger_id)
+
+    def append(self, message_head: bytearray, payload: memoryview, span: int, timestamp: int, now_ms: int) -> None:
+        """Queues an entry that takes `span` offsets from `next_offset` on. The payload is copied."""
+        if self.error is not None:
+            raise StorageError(str(self.error))
+        offset = self.next_offset
+        self.next_offset = offset + span
+        broker_metadata = bytearray()
+        for intercept in self.context.interceptors:
+            intercept(broker_metadata, offset + span - 1, now_ms)
+        head = entry_head(broker_metadata, message_head)
+        ledger = self._writable
+        if ledger is None:
+            self._backlog.append((head, memoryview(bytes(payload)), offset, span, timestamp, now_ms))
+            self._start_rolling()
+        else:
+            ledger.append(head, payload, offset, span, timestamp, now_ms)
+            if ledger.is_full(now_ms):
+                self._start_rolling()
+
+    def when_durable(self, waiter: Waiter) -> None:
+        """Calls the waiter once all that has been appended is durable, which may be at once, or has failed."""
+        if self.error is not None or self.end_offset == self.next_offset:
+            waiter(self.error)
+        else:
+            self._waiters.append((self.next_offset, waiter))
+
+    async def durable(self) -> None:
+        outcome: asyncio.Future[StorageError | None] = asyncio.get_running_loop().create_future()
+        self.when_durable(lambda error: settle(outcome, error, None))
+        if await outcome is not None:
+            self._raise_if_failed()
+
+    async def seal(self) -> None:
+        """Ends the open ledger, if there is one. The next append starts another."""
+        async with self._changing():
+            await self._seal()
+
+    async def trim(self, start_offset: int) -> None:
+        """Deletes the sealed ledgers before an offset at which one of them ends."""
+        async with self._changing():
+            doomed = [ledger for ledger in self.chain.ledgers if ledger.sealed and ledger.end_offset <= start_offset]
+            if not doomed:
+                return
+            await self._store_chain(Chain(self.chain.epoch, doomed[-1].end_offset, self.chain.ledgers[len(doomed) :]))
+            for ledger in doomed:
+                self.context.indexes.forget(ledger.ledger_id)
+                await self.context.store.delete(ledger.ledger_id)
+
+    async def close(self) -> None:
+        """Finishes the appends under way and seals their ledger, so that the next open has nothing to recover."""
+        async with self._changing():
+            while self._backlog or self.open_ledger:
+                await (self._seal() if self.open_ledger else self._start_ledger())
+            self.error = StorageError("The log is closed.")
+
+    async def abandon(self, error: StorageError) -> None:
+        """Fails the appends under way, and waits until this instance changes nothing more."""
+        self.failed(error)
+        async with self._changing_chain:
+            pass
+
+    def confirmed(self, length: int) -> None:
+        ledger = self.open_ledger
+        if ledger is None or self.error is not None:
+            return
+        size = length - ledger.info.length
+        ledger.confirm(length)
+        self.end_offset = end_offset = ledger.info.end_offset
+        waiters = self._waiters
+        while waiters and waiters[0][0] <= end_offset:
+            waiters.popleft()[1](None)
+        if self.listener is not None:
+            self.listener.grew(size)
+
+    def failed(self, error: StorageError) -> None:
+        if self.error is not None:
+            return
+        self.error = error
+        self._writable = None
+        self._backlog.clear()
+        if self.open_ledger is not None:
+            self.open_ledger.tail.close()
+        if self.listener is not None:
+            self.listener.failed(error)
+        while self._waiters:
+            self._waiters.popleft()[1](error)
+
+    def _start_rolling(self) -> None:
+        if not self._rolling:
+            self._rolling = True
+            self.context.tasks.start(self._roll())
+
+    async def _roll(self) -> None:
+        with suppress(StorageError):  # The listener and the waiters have been told.
+            async with self._changing():
+                while True:
+                    if self.open_ledger is None and self._backlog:
+                        await self._start_ledger()
+                    elif self.open_ledger and self.open_ledger.is_full(self.context.clock.now_ms()):
+                        await self._seal()
+                    else:
+                        break
+                self._rolling = False
+
+    @asynccontextmanager
+    async def _changing(self) -> AsyncIterator[None]:
+        """One change to the chain runs at a time. If it fails, memory may differ from storage, so the log fails."""
+        async with self._changing_chain:
+            self._raise_if_failed()
+            try:
+                yield
+            except StorageError as error:
+                self.failed(error)
+                raise
+
+    async def _start_ledger(self) -> None:
+        writer = await self.context.store.create(self.name, self)
+        info = LedgerInfo(writer.ledger_id, self.chain.epoch, self.end_offset, self.end_offset)
+        await self._store_chain(replace(self.chain, ledgers=(*self.chain.ledgers, info)))
+        self._raise_if_failed()
+        self.open_ledger = self._writable = ledger = OpenLedger(writer, info, self.context)
+        backlog, self._backlog = self._backlog, []
+        for entry in backlog:
+            ledger.append(*entry)
+
+    async def _seal(self) -> None:
+        ledger = self.open_ledger
+        if ledger is None:
+            return
+        await ledger.writer.prepare_to_seal()
+        self._writable = None
+        await ledger.writer.seal()
+        self._raise_if_failed()
+        await self.context.indexes.save(ledger.info.ledger_id, ledger.index)
+        await self._store_chain(
+            replace(self.chain, ledgers=(*self.chain.ledgers[:-1], replace(ledger.info, sealed=True)))
+        )
+        self.context.indexes.remember(ledger.info.ledger_id, ledger.index)
+        self.open_ledger = None
+        ledger.tail.close()
+
+    async def _store_chain(self, chain: Chain) -> None:
+        self._raise_if_failed()
+        try:
+            self._version = await self.context.metadata.put(_key(self.name), chain.pack(), self._version)
+        except VersionConflictError as conflict:
+            raise FencedError("Another writer has taken the log over.") from conflict
+        self.chain = chain
+
+    def _raise_if_failed(self) -> None:
+        if self.error is not None:
+            raise StorageError(str(self.error))
+
+
+def _key(name: str) -> str:
+    return f"/managed-ledgers/{name}"

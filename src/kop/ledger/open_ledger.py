@@ -1,0 +1,50 @@
+"""The one ledger of a log that takes writes."""
+
+from collections import deque
+
+from kop.ledger.chain import LedgerInfo
+from kop.ledger.context import LedgerContext
+from kop.ledger.index import LedgerIndex
+from kop.ledger.store import LedgerWriter
+from kop.ledger.tail_cache import TailCache
+
+
+class OpenLedger:
+    def __init__(self, writer: LedgerWriter, info: LedgerInfo, context: LedgerContext) -> None:
+        self.writer = writer
+        self.info = info
+        self.index = LedgerIndex(info.first_offset)
+        self.tail = TailCache(context.tail_caches)
+        self._rollover = context.rollover
+        self._created_ms = context.clock.now_ms()
+        self._length = 0
+        self._entries = 0
+        self._max_timestamp = -1
+        self._unconfirmed: deque[tuple[int, int, int, int]] = deque()
+
+    def append(self, head: bytes, payload: memoryview, offset: int, span: int, timestamp: int, now_ms: int) -> None:
+        position = self._length
+        if position >= self.index.next_point_at:
+            self.index.add_point(offset, position, self._max_timestamp)
+        frame = self.writer.append(head, payload)
+        if self.tail.filling:
+            self.tail.add(position, frame)
+        if timestamp > self._max_timestamp:
+            self._max_timestamp = timestamp
+        self._entries += 1
+        self._length = position + len(frame)
+        self._unconfirmed.append((self._length, offset + span, self._max_timestamp, now_ms))
+
+    def confirm(self, length: int) -> None:
+        info = self.info
+        while info.length < length:
+            info.length, info.end_offset, info.max_timestamp, info.last_append_ms = self._unconfirmed.popleft()
+
+    def is_full(self, now_ms: int) -> bool:
+        rollover = self._rollover
+        age_ms = now_ms - self._created_ms
+        return (
+            self._length >= rollover.max_bytes
+            or age_ms >= rollover.max_age_ms
+            or (self._entries >= rollover.max_entries and age_ms >= rollover.min_age_ms)
+        )

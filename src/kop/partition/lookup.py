@@ -1,0 +1,56 @@
+"""Finds offsets by time and by leader epoch."""
+
+from typing import NamedTuple
+
+from kop.errors import OffsetOutOfRangeError
+from kop.ledger.chain import ledger_holding
+from kop.ledger.cursor import Cursors
+from kop.ledger.entry import EntryScanner
+from kop.ledger.index import INDEX_INTERVAL
+from kop.ledger.managed import ManagedLedger
+from kop.records.batch import find_record
+
+
+class TimedOffset(NamedTuple):
+    offset: int
+    timestamp: int
+    leader_epoch: int
+
+
+async def find_time(cursors: Cursors, timestamp: int) -> TimedOffset | None:
+    """The first record that is at least as late as the timestamp."""
+    for ledger in cursors.log.chain.ledgers:
+        if ledger.max_timestamp < timestamp or ledger.first_offset < cursors.log.chain.start_offset:
+            continue
+        cursor = cursors.at((await cursors.index(ledger)).find_time(timestamp).offset)
+        try:
+            while cursor.offset < ledger.end_offset:
+                entries = EntryScanner(await cursor.read(INDEX_INTERVAL))
+                while entries.next_entry():
+                    if entries.max_timestamp >= timestamp and (found := find_record(entries.payload(), timestamp)):
+                        return TimedOffset(*found, ledger.epoch)
+        except OffsetOutOfRangeError:
+            continue  # Retention took the ledger meanwhile.
+    return None
+
+
+async def find_latest_time(cursors: Cursors) -> TimedOffset | None:
+    """The first record with the latest timestamp."""
+    latest = max((ledger.max_timestamp for ledger in cursors.log.chain.ledgers), default=-1)
+    return await find_time(cursors, latest) if latest >= 0 else None
+
+
+def epoch_at(managed: ManagedLedger, offset: int) -> int:
+    """The leader epoch in which the offset was, or will be, written."""
+    return ledger_holding(managed.chain.ledgers, offset).epoch if offset < managed.end_offset else managed.chain.epoch
+
+
+def end_of_epoch(managed: ManagedLedger, epoch: int) -> tuple[int, int] | None:
+    """The latest epoch up to the given one that wrote anything, and the offset at which it ended (KIP-101)."""
+    chain = managed.chain
+    if epoch == chain.epoch:
+        return epoch, managed.end_offset
+    if not 0 <= epoch < chain.epoch:
+        return None
+    earlier = [ledger for ledger in chain.ledgers if ledger.epoch <= epoch]
+    return (earlier[-1].epoch, earlier[-1].end_offset) if earlier else (epoch, chain.start_offset)

@@ -1,0 +1,266 @@
+"""A partition that this broker owns."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from kop.errors import DamageError, DiskFullError, KopError, StorageError, UnknownTopicError
+from kop.ledger.context import LedgerContext
+from kop.ledger.cursor import Cursor, Cursors
+from kop.ledger.entry import kafka_message_head
+from kop.ledger.managed import ManagedLedger, Waiter
+from kop.partition.producers import FirstAttempts
+from kop.partition.retention import Retention
+from kop.partition.snapshots import PartitionState, delete_snapshot
+from kop.records import ValidBatch
+from kop.records.batch import place_batch
+
+log = logging.getLogger(__name__)
+
+RELOAD_BACKOFF_MS = (50, 250, 1000)
+ANYTHING = 2**62
+"""Told to watchers in place of a size, when the partition has changed in some other way than by growing."""
+
+
+@dataclass(frozen=True, slots=True)
+class PartitionPolicy:
+    retention: Retention
+    producer_expiration_ms: int
+    uses_reserve: bool = False
+    """Whether appends go on when the disk is nearly full, as consumers' commits must."""
+
+
+class Partition:
+    """Loads in the background, and reloads by itself after a failed write. Reads go on during a reload."""
+
+    def __init__(
+        self,
+        label: str,
+        log_name: str,
+        policy: PartitionPolicy,
+        context: LedgerContext,
+        on_change: Callable[["Partition"], None],
+    ) -> None:
+        self.label = label
+        self.policy = policy
+        self.loading: asyncio.Future[None] | None = asyncio.get_running_loop().create_future()
+        """Set until the first attempt to load has ended. Requests wait for it; they do not wait for a reload."""
+        self.error: KopError | None = StorageError("The partition is loading.")
+        """Why appends are refused, if they are."""
+        self.watchers: set[Callable[[int], None]] = set()
+        """Each is told how many bytes have become readable."""
+        self._log_name = log_name
+        self._context = context
+        self._on_change = on_change
+        self._cursors: Cursors | None = None
+        self._writable: tuple[ManagedLedger, PartitionState] | None = None
+        self._first_attempts = FirstAttempts()
+        self._reported: set[str] = set()
+        self._ending = False
+        self._attempt = self.loading
+        self._loader = context.tasks.start(self._load(after_failure=False))
+
+    @property
+    def cursors(self) -> Cursors:
+        """Raises if there is nothing to read from."""
+        if self._cursors is None:
+            raise self._refusal()
+        return self._cursors
+
+    @property
+    def log(self) -> ManagedLedger:
+        return self.cursors.log
+
+    @property
+    def leader_epoch(self) -> int:
+        return self.cursors.log.chain.epoch
+
+    @property
+    def start_offset(self) -> int:
+        return self.cursors.log.chain.start_offset
+
+    @property
+    def end_offset(self) -> int:
+        """The high watermark: all before it is durable."""
+        return self.cursors.log.end_offset
+
+    def cursor(self, offset: int) -> Cursor:
+        return self.cursors.at(offset)
+
+    async def loaded(self) -> None:
+        if self.loading is not None:
+            await asyncio.shield(self.loading)
+
+    async def ready(self) -> None:
+        """Waits until the partition takes appends. Raises if the next attempt to load it fails."""
+        if self._writable is None and not self._attempt.done():
+            await asyncio.shield(self._attempt)
+        if self._writable is None:
+            raise self._refusal()
+
+    def append(self, valid: ValidBatch) -> int:
+        """Queues the batch, unless it is a duplicate, and returns its base offset.
+
+        Nobody may learn that offset before `when_durable` reports success. The batch is modified, and then copied.
+        """
+        header = valid.header
+        has_producer = header.producer_id >= 0
+        if self._writable is None or not (self._context.store.has_room() or self.policy.uses_reserve):
+            if has_producer and (self._writable is None or header.producer_id not in self._writable[1].producers):
+                self._first_attempts.begin(header)
+            raise self._refusal()
+        managed, state = self._writable
+        is_new_producer = has_producer and header.producer_id not in state.producers
+        if is_new_producer:
+            self._first_attempts.check(header)
+        elif has_producer and (stored_at := state.producers.check(header)) is not None:
+            return stored_at
+        now_ms = self._context.clock.now_ms()
+        base_offset = managed.next_offset
+        batch, span, timestamp = valid.batch, header.last_offset_delta + 1, header.max_timestamp
+        place_batch(batch, base_offset, managed.chain.epoch)
+        managed.append(kafka_message_head(batch, span, timestamp, now_ms), batch, span, timestamp, now_ms)
+        if has_producer:
+            state.producers.record(header, base_offset, now_ms)
+            if is_new_producer:
+                managed.when_durable(partial(self._first_attempts.end, header.producer_id))
+        if state.count_bytes(header.size):
+            self._context.tasks.start(self._snapshot(state))
+        return base_offset
+
+    def when_durable(self, waiter: Waiter) -> None:
+        """Calls `waiter(None)` once all appended so far is durable, which may be at once, or `waiter(error)`."""
+        if self._writable is None:
+            waiter(StorageError(str(self.error)))
+        else:
+            self._writable[0].when_durable(waiter)
+
+    async def durable(self) -> None:
+        """As `when_durable`, for callers that can afford a future."""
+        if self._writable is None:
+            raise self._refusal()
+        await self._writable[0].durable()
+
+    async def maintain(self) -> None:
+        """Rolls, snapshots and deletes whatever has fallen due."""
+        if self._writable is None:
+            return
+        managed, state = self._writable
+        now_ms = self._context.clock.now_ms()
+        retention = self.policy.retention
+        state.producers.expire(now_ms - self.policy.producer_expiration_ms)
+        open_ledger = managed.open_ledger
+        if open_ledger is not None and (open_ledger.is_full(now_ms) or retention.should_seal(open_ledger.info, now_ms)):
+            await managed.seal()
+        start_offset = retention.keep_from(managed.chain.ledgers, now_ms)
+        if start_offset is not None or state.snapshot_is_due():
+            await state.save()
+        if start_offset is not None:
+            await managed.trim(start_offset)
+            self._changed(ANYTHING)
+
+    def report(self, error: StorageError) -> None:
+        """Logs damage once, however often readers meet it."""
+        if isinstance(error, DamageError) and str(error) not in self._reported and len(self._reported) < 100:
+            self._reported.add(str(error))
+            log.error("Partition %r: %s", self.label, error)
+
+    async def close(self) -> None:
+        """Leaves the partition so that the next load reads no entries."""
+        self._ending = True
+        await self._loader
+        if self._writable is not None:
+            managed, state = self._writable
+            self._refuse(StorageError("The broker is stopping."))
+            await state.save()
+            await managed.close()
+
+    async def abandon(self) -> None:
+        """Stops all use of the partition, because its topic is being deleted."""
+        self._ending = True
+        await self._loader
+        cursors, self._cursors = self._cursors, None
+        state = self._writable and self._writable[1]
+        self._refuse(UnknownTopicError("The topic has been deleted."))
+        self._changed(ANYTHING)
+        if cursors is not None:
+            cursors.log.listener = None
+            await cursors.log.abandon(StorageError("The topic has been deleted."))
+        if state:
+            await state.settled()
+
+    @staticmethod
+    async def delete(log_name: str, context: LedgerContext) -> None:
+        await delete_snapshot(log_name, context.metadata)
+        await ManagedLedger.delete(log_name, context)
+
+    def grew(self, size: int) -> None:
+        self._changed(size)
+
+    def failed(self, error: StorageError) -> None:
+        self._refuse(error)
+        if not self._ending:
+            log.error("Partition %r failed a write, and reloads from storage: %s", self.label, error)
+            self._attempt = asyncio.get_running_loop().create_future()
+            self._loader = self._context.tasks.start(self._load(after_failure=True))
+
+    def _changed(self, size: int) -> None:
+        self._on_change(self)
+        if self.watchers:
+            for watcher in tuple(self.watchers):
+                watcher(size)
+
+    def _refuse(self, error: KopError) -> None:
+        self._writable = None
+        self.error = error
+
+    def _refusal(self) -> KopError:
+        """A new exception each time, or one traceback would grow with every request."""
+        if self.error is None:
+            return DiskFullError("The disk has less room than minFreeDiskMB. Produces resume when there is more.")
+        return type(self.error)(str(self.error))
+
+    async def _snapshot(self, state: PartitionState) -> None:
+        with suppress(StorageError):  # Maintenance tries again, and reports it.
+            await state.save()
+
+    async def _load(self, *, after_failure: bool) -> None:
+        failures = int(after_failure)
+        try:
+            while not self._ending:
+                if failures:
+                    delay_ms = RELOAD_BACKOFF_MS[min(failures, len(RELOAD_BACKOFF_MS)) - 1]
+                    if not await self._context.tasks.pause(self._context.clock, delay_ms) or self._ending:
+                        return
+                try:
+                    await self._open()
+                    return
+                except DamageError as error:
+                    self.error = error
+                    self.report(error)
+                    return
+                except StorageError as error:
+                    if str(error) != str(self.error):
+                        log.error("Partition %r cannot load, and will try again: %s", self.label, error)
+                    self.error = error
+                failures += 1
+                self._end_attempt()
+                self._attempt = asyncio.get_running_loop().create_future()
+        finally:
+            self._end_attempt()
+
+    async def _open(self) -> None:
+        if self._cursors is not None:
+            await self._cursors.log.abandon(StorageError("The partition is reloading."))
+        managed = await ManagedLedger.open(self._log_name, self._context)
+        state = await PartitionState.load(managed)
+        managed.listener = self
+        self._cursors, self._writable, self.error = Cursors(managed), (managed, state), None
+
+    def _end_attempt(self) -> None:
+        self.loading = None
+        self._attempt.set_result(None)
+        self._changed(ANYTHING)

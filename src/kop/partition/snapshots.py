@@ -1,0 +1,106 @@
+"""Snapshots of a partition's state, so that opening it replays only what came after."""
+
+import asyncio
+import logging
+from typing import Self
+
+from kop.errors import DamageError, NewerFormatError
+from kop.formats import BinaryFormat
+from kop.ledger.cursor import Cursors
+from kop.ledger.entry import EntryScanner
+from kop.ledger.indexes import SCAN_SIZE
+from kop.ledger.managed import ManagedLedger
+from kop.metadata.store import MetadataStore
+from kop.partition.producers import Producers
+from kop.records import read_header
+from kop.records.reader import Reader
+
+log = logging.getLogger(__name__)
+
+SNAPSHOT_BYTES = 64 * 1024 * 1024
+SNAPSHOT_INTERVAL_MS = 60_000
+_FORMAT = BinaryFormat("partition snapshot", b"kopS", 1)
+
+
+class PartitionState:
+    """All that is derived from a log's entries. It runs ahead of the log's durable end; its snapshots never do."""
+
+    def __init__(self, managed: ManagedLedger, producers: Producers, snapshot_offset: int) -> None:
+        self.producers = producers
+        self._bytes_since_snapshot = 0
+        self._managed = managed
+        self._snapshot_offset = snapshot_offset
+        self._snapshot_ms = managed.context.clock.monotonic_ms()
+        self._saving = asyncio.Lock()
+
+    @classmethod
+    async def load(cls, managed: ManagedLedger) -> Self:
+        offset, producers = await _read_snapshot(managed)
+        # Only without the journal can a power loss take back entries that a snapshot covers.
+        outran_the_log = offset > managed.end_offset
+        state = cls(managed, Producers(), -1) if outran_the_log else cls(managed, producers, offset)
+        await state._replay()
+        if outran_the_log:
+            await state.save()  # Before the log grows past the stale snapshot and makes it look right.
+        return state
+
+    def count_bytes(self, size: int) -> bool:
+        """Returns True each time enough has been appended to call for a snapshot."""
+        self._bytes_since_snapshot += size
+        if self._bytes_since_snapshot < SNAPSHOT_BYTES:
+            return False
+        self._bytes_since_snapshot = 0
+        return True
+
+    def snapshot_is_due(self) -> bool:
+        age_ms = self._managed.context.clock.monotonic_ms() - self._snapshot_ms
+        return age_ms >= SNAPSHOT_INTERVAL_MS and self._snapshot_offset != self._managed.end_offset
+
+    async def save(self) -> None:
+        """Covers at least what was durable at the call. The open ledger's index is saved too, for the same purpose."""
+        managed = self._managed
+        async with self._saving:
+            offset = managed.next_offset
+            if offset == self._snapshot_offset:
+                return
+            snapshot = _FORMAT.pack(offset.to_bytes(8) + self.producers.pack())
+            await managed.durable()
+            await managed.context.metadata.put(_key(managed.name), snapshot)
+            self._snapshot_offset, self._snapshot_ms = offset, managed.context.clock.monotonic_ms()
+            if (ledger := managed.open_ledger) is not None:
+                await managed.context.indexes.save(ledger.info.ledger_id, ledger.index)
+
+    async def settled(self) -> None:
+        """Waits for the snapshots under way."""
+        async with self._saving:
+            pass
+
+    async def _replay(self) -> None:
+        cursor = Cursors(self._managed).at(max(self._snapshot_offset, self._managed.chain.start_offset))
+        while frames := await cursor.read(SCAN_SIZE // 4):
+            entries = EntryScanner(frames)
+            while entries.next_entry():
+                header = read_header(entries.payload())
+                if header.producer_id >= 0:
+                    self.producers.record(header, entries.first_offset, entries.publish_time)
+
+
+async def delete_snapshot(log_name: str, metadata: MetadataStore) -> None:
+    await metadata.delete(_key(log_name))
+
+
+async def _read_snapshot(managed: ManagedLedger) -> tuple[int, Producers]:
+    key = _key(managed.name)
+    if stored := await managed.context.metadata.get(key):
+        try:
+            reader = Reader(memoryview(_FORMAT.unpack(stored.value, key)))
+            return reader.int64(), Producers.unpack(reader)
+        except NewerFormatError:
+            raise
+        except DamageError as error:
+            log.error("%s It is rebuilt from the entries.", error)
+    return 0, Producers()
+
+
+def _key(log_name: str) -> str:
+    return f"/snapshots/{log_name}"

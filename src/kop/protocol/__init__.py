@@ -1,0 +1,1 @@
+"""The plugin contract, and the protocols that come with kop."""
