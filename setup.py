@@ -1,5 +1,6 @@
 """Compiles each module that has a .pxd beside it. Without a C compiler the same source runs interpreted."""
 
+import os
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -18,4 +19,4 @@ extensions = cythonize(
 for extension in extensions:
     extension.optional = True
 
-setup(ext_modules=extensions)
+setup(ext_modules=extensions, options={"build_ext": {"parallel": os.cpu_count()}})

@@ -2,6 +2,7 @@
 
 import difflib
 import ipaddress
+import os
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -49,7 +50,10 @@ def directory(text: str) -> Path:
     if not text or "\0" in text:
         raise ValueError("name a directory, like ./data")
     try:
+        os.fsencode(text)
         return Path(text).expanduser()
+    except UnicodeEncodeError:
+        raise ValueError("file names cannot hold those characters here; run in a UTF-8 locale") from None
     except RuntimeError:
         raise ValueError("that home directory is unknown; write the path out") from None
 

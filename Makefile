@@ -1,0 +1,73 @@
+# Each target sets up what it needs in .venv. Pass options through ARGS, as in: make run ARGS='--set kafkaBrokerId=2'
+PYTHON ?= python3
+BIN := .venv/bin
+
+# A module with a .pxd beside it is compiled. The install is redone whenever one of its inputs changes.
+PXD := $(sort $(shell find src -name '*.pxd'))
+CHECKSUM := $(firstword $(shell cat pyproject.toml setup.py $(PXD) $(PXD:.pxd=.py) | cksum))
+INSTALLED := .venv/installed-$(CHECKSUM)
+INSTALLED_DEV := $(INSTALLED)-dev
+COMPILED_TESTS := $(wildcard $(sort $(dir $(PXD:src/kop/%=tests/%))))
+
+.PHONY: help run test test-interpreted lint interop bench dist clean java
+
+help:
+	@echo 'make run      start a broker with conf/broker.conf'
+	@echo 'make test     run the tests; those of Spark need Java 17 or later'
+	@echo 'make lint     run ruff, mypy and import-linter'
+	@echo 'make interop  run the tests that need Maven, Go or a package registry'
+	@echo 'make bench    measure kop beside Apache Kafka; needs Maven and Go'
+	@echo 'make dist     build an sdist and a wheel in dist/'
+	@echo 'make clean    remove what the build made; keeps data/'
+
+run: $(INSTALLED)
+	exec $(BIN)/kop-broker --config conf/broker.conf $(ARGS)
+
+test: java $(INSTALLED_DEV)
+	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/interop $(ARGS)
+	@$(MAKE) --no-print-directory test-interpreted
+
+# An install without a C compiler runs the same source interpreted, so that must pass too.
+test-interpreted: $(INSTALLED_DEV)
+	rm -rf build/interpreted && mkdir -p build/interpreted && cp -R src/kop build/interpreted/
+	find build/interpreted -name '*.so' -delete
+	export PYTHONPATH="$(CURDIR)/build/interpreted" && \
+	$(BIN)/python -c 'import kop.records; assert not kop.records.COMPILED' && \
+	$(BIN)/pytest -n 2 --dist loadfile $(COMPILED_TESTS)
+
+lint: $(INSTALLED_DEV)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+interop: java $(INSTALLED_DEV)
+	$(BIN)/pytest tests/interop $(ARGS)
+	KOP_TEST_BROKER=kafka $(BIN)/pytest tests/conformance $(ARGS)
+
+bench: java $(INSTALLED_DEV)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+dist: $(INSTALLED_DEV)
+	$(BIN)/python -m build
+
+clean:
+	rm -rf .venv build dist src/*.egg-info
+	find src -name '*.so' -delete
+
+java:
+	@"$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version >/dev/null 2>&1 || { \
+	echo 'Spark and Apache Kafka need Java 17 or later (on Debian: apt-get install default-jdk-headless).' >&2; \
+	exit 1; }
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("kop needs Python 3.11 or later; set PYTHON.")'
+	$(PYTHON) -m venv .venv
+
+# A stale extension would hide its source, and a failed compile does not fail the install, so the old ones go first.
+$(INSTALLED_DEV): EXTRAS := [dev,spark]
+$(INSTALLED) $(INSTALLED_DEV): | $(BIN)/pip
+	rm -f .venv/installed-*
+	find src -name '*.so' -delete
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.$(EXTRAS)'
+	touch $(INSTALLED) $@
