@@ -51,7 +51,7 @@ def main(arguments: list[str]) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that brokers and their data are cleaned up.
     try:
         outcomes = compare(plan)
-    except BenchmarkError as error:
+    except (BenchmarkError, RuntimeError, TimeoutError) as error:  # The last two: a broker did not start or stop.
         log("\n".join([f"error: {error}", *getattr(error, "__notes__", [])]))
         return 2
     results = (

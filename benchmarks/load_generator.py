@@ -21,7 +21,8 @@ class BenchmarkError(Exception):
 class LoadResult:
     records: int
     seconds: float
-    cpu_seconds: float
+    client_cpu_seconds: float
+    broker_cpu_seconds: float = 0
     batches: int = 0
     p50_seconds: float = 0
     p99_seconds: float = 0
@@ -38,6 +39,7 @@ class LoadGenerator:
     """The load generator, aimed at one topic."""
 
     bootstrap_servers: str
+    broker_pid: int
     topic: str
 
     def run(self, command: str, *flags: str) -> str:
@@ -45,7 +47,7 @@ class LoadGenerator:
         return _output_of([str(PROGRAM), command, *target, *flags])
 
     def measure(self, command: str, *flags: str) -> LoadResult:
-        return LoadResult(**json.loads(self.run(command, *flags)))
+        return LoadResult(**json.loads(self.run(command, f"-broker-pid={self.broker_pid}", *flags)))
 
 
 def _output_of(command: list[str]) -> str:

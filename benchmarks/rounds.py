@@ -4,7 +4,6 @@ import os
 import sys
 import time
 import uuid
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from benchmarks import machine
@@ -35,7 +34,7 @@ def log_readings(label: str, readings: Readings) -> None:
 
 def run_round(broker: Contender, workload: Workload, label: str) -> Round:
     """Create a topic, fill it, read it back and delete it."""
-    load = LoadGenerator(broker.process.bootstrap_servers, f"{workload.name}-{uuid.uuid4().hex[:8]}")
+    load = LoadGenerator(broker.process.bootstrap_servers, broker.pid, f"{workload.name}-{uuid.uuid4().hex[:8]}")
     load.run("create", *(f"-config={config}" for config in broker.topic_configs(workload.pair)))
     os.sync()
     copies = 1 if workload.pair is Pair.UNSYNCED else 2  # A journal holds the second.
@@ -43,7 +42,7 @@ def run_round(broker: Contender, workload: Workload, label: str) -> Round:
 
     started, jit_before = time.monotonic(), machine.jit_seconds(broker.pid)
     measure = _time_single_records if workload.one_at_a_time else _produce_and_read
-    readings = measure(load, broker.pid, workload)
+    readings = measure(load, workload)
     jit_share = (machine.jit_seconds(broker.pid) - jit_before) / (time.monotonic() - started)
 
     load.run("delete")
@@ -57,33 +56,26 @@ def _size_flags(workload: Workload, records: int) -> list[str]:
     return [f"-records={records}", f"-value-bytes={workload.value_bytes}", f"-stop-after={workload.max_seconds}s"]
 
 
-def _time_single_records(load: LoadGenerator, pid: int, workload: Workload) -> Readings:
+def _time_single_records(load: LoadGenerator, workload: Workload) -> Readings:
     return {Figure.P99: Reading(load.measure("latency", *_size_flags(workload, workload.records)).p99_seconds)}
 
 
-def _produce_and_read(load: LoadGenerator, pid: int, workload: Workload) -> Readings:
+def _produce_and_read(load: LoadGenerator, workload: Workload) -> Readings:
     batching = [f"-batch-bytes={workload.batch_bytes}", f"-linger={workload.linger_ms}ms", f"-lz4={workload.lz4}"]
-    produced, produce_cpu = _with_broker_cpu(
-        pid, lambda: load.measure("produce", *_size_flags(workload, workload.records), *batching)
-    )
-    read, read_cpu = _with_broker_cpu(pid, lambda: load.measure("consume", *_size_flags(workload, produced.records)))
+    produced = load.measure("produce", *_size_flags(workload, workload.records), *batching)
+    read = load.measure("consume", *_size_flags(workload, produced.records))
+    # Work too short for the kernel to count is charged one tick, so that a ratio always exists.
+    cpu_seconds = max(produced.broker_cpu_seconds, machine.TICK_SECONDS)
     return {
-        Figure.PRODUCE_RATE: _rate(produced, produce_cpu),
-        Figure.PRODUCE_CPU: Reading(produce_cpu / produced.records),
-        Figure.READ_RATE: _rate(read, read_cpu),
+        Figure.PRODUCE_RATE: _rate(produced),
+        Figure.PRODUCE_CPU: Reading(cpu_seconds / produced.records),
+        Figure.READ_RATE: _rate(read),
     }
 
 
-def _with_broker_cpu(pid: int, step: Callable[[], LoadResult]) -> tuple[LoadResult, float]:
-    before = machine.cpu_seconds(pid)
-    result = step()
-    # Work too short for the kernel to count is charged one tick, so that a ratio always exists.
-    return result, max(machine.cpu_seconds(pid) - before, machine.TICK_SECONDS)
-
-
-def _rate(result: LoadResult, broker_cpu_seconds: float) -> Reading:
+def _rate(result: LoadResult) -> Reading:
     seconds = result.seconds
-    return Reading(result.records / seconds, broker_cpu_seconds / seconds, result.cpu_seconds / seconds)
+    return Reading(result.records / seconds, result.broker_cpu_seconds / seconds, result.client_cpu_seconds / seconds)
 
 
 def settle(broker: Contender) -> None:

@@ -58,7 +58,7 @@ func consume(ctx context.Context, o options) (*result, error) {
 	touchHeap()
 
 	// A consumer fetches from the moment it exists, so the clock starts first.
-	watch := startStopwatch()
+	watch := startStopwatch(o.brokerPID)
 	client, err := connect(ctx, o, fromStart(o))
 	if err != nil {
 		return nil, err
@@ -68,5 +68,5 @@ func consume(ctx context.Context, o options) (*result, error) {
 	if err := records.readUntil(ctx, o.records); err != nil {
 		return nil, err
 	}
-	return watch.result(records.count), nil
+	return watch.stop(records.count)
 }

@@ -58,14 +58,17 @@ func measureLatency(ctx context.Context, o options) (*result, error) {
 	}
 	latencies = make([]time.Duration, 0, o.records)
 	touchHeap()
-	watch := startStopwatch()
+	watch := startStopwatch(o.brokerPID)
 	end := int64(1)
 	for ; len(latencies) < o.records && (end == 1 || watch.elapsed() < o.stopAfter); end++ {
 		if err := sendToEachPartition(end); err != nil {
 			return nil, err
 		}
 	}
-	measured := watch.result(len(latencies))
+	measured, err := watch.stop(len(latencies))
+	if err != nil {
+		return nil, err
+	}
 	slices.Sort(latencies)
 	measured.P50Seconds = percentile(latencies, 50).Seconds()
 	measured.P99Seconds = percentile(latencies, 99).Seconds()

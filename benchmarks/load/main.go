@@ -25,6 +25,7 @@ const usage = `usage: kop-load COMMAND [flags]
 
 type options struct {
 	broker     string
+	brokerPID  int
 	topic      string
 	partitions int
 	configs    []string
@@ -66,6 +67,7 @@ func defineFlags(o *options) *flag.FlagSet {
 		flags.PrintDefaults()
 	}
 	flags.StringVar(&o.broker, "broker", "127.0.0.1:9092", "the broker's `host:port`")
+	flags.IntVar(&o.brokerPID, "broker-pid", 0, "the broker's process id, to report its CPU time")
 	flags.StringVar(&o.topic, "topic", "load", "the topic")
 	flags.IntVar(&o.partitions, "partitions", 16, "the topic's partitions")
 	flags.Func("config", "create: a topic setting as `key=value`; may be repeated", func(setting string) error {

@@ -104,7 +104,7 @@ func produce(ctx context.Context, o options) (*result, error) {
 	free := newChunks(o.partitions*run, fail)
 	touchHeap()
 
-	watch := startStopwatch()
+	watch := startStopwatch(o.brokerPID)
 	sent, wanted := 0, o.records/o.partitions
 	for sent < wanted && (sent == 0 || watch.elapsed() < o.stopAfter) {
 		select {
@@ -119,7 +119,10 @@ func produce(ctx context.Context, o options) (*result, error) {
 	if err := client.Flush(ctx); err != nil || ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	measured := watch.result(sent * o.partitions)
+	measured, err := watch.stop(sent * o.partitions)
+	if err != nil {
+		return nil, err
+	}
 	err = expectEndOffsets(ctx, client, o, int64(sent))
 	measured.Batches = batches.Load()
 	return measured, err
