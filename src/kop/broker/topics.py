@@ -93,13 +93,16 @@ class Topics:
             self._open_partitions(topic, fields["partitions"])
         self._in_doubt = False
 
-    def check_new(self, name: TopicName, partitions: int) -> None:
+    def check_name_is_free(self, name: TopicName) -> None:
         if name in self._by_name:
             raise TopicExistsError(f"The topic {name.local_name!r} already exists.")
         if other := self._by_lookalike.get(_lookalike(name)):
             raise InvalidTopicError(
                 f"The topic {name.local_name!r} collides with {other.name.local_name!r}: '.' and '_' count as the same."
             )
+
+    def check_new(self, name: TopicName, partitions: int) -> None:
+        self.check_name_is_free(name)
         if partitions < 1:
             raise InvalidPartitionsError("A topic needs at least one partition.")
         self._check_room(partitions)

@@ -51,6 +51,9 @@ class Cursor:
         self._log = cursors.log
         self.offset = offset
 
+    def has_entries(self) -> bool:
+        return self._ledger() is not None
+
     def read_nowait(self, max_bytes: int, at_least_one: bool = True) -> memoryview | None:
         """Returns None if the read has to wait for storage."""
         ledger = self._ledger()
@@ -110,7 +113,7 @@ class Cursor:
         log = self._log
         if not log.chain.start_offset <= self.offset <= log.end_offset:
             raise OffsetOutOfRangeError(
-                f"Offset {self.offset} is outside the log, which runs from {log.chain.start_offset} to {log.end_offset}."
+                f"Offset {self.offset} is outside the log, from {log.chain.start_offset} to {log.end_offset}."
             )
         if self.offset < log.end_offset:
             return ledger_holding(log.chain.ledgers, self.offset)

@@ -87,6 +87,9 @@ class Partition:
         """The high watermark: all before it is durable."""
         return self.cursors.log.end_offset
 
+    def ends_at(self, offset: int) -> bool:
+        return self._cursors is not None and self._cursors.log.end_offset == offset
+
     def cursor(self, offset: int) -> Cursor:
         return self.cursors.at(offset)
 

@@ -1,4 +1,4 @@
-"""The seams through which time, files and threads reach the core. Tests replace them to advance time and lose writes."""
+"""The seams through which time, files and threads reach the core, so that tests can advance time and lose writes."""
 
 import sqlite3
 from collections.abc import Callable

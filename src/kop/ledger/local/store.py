@@ -282,7 +282,8 @@ class LocalLedgerStore:
             first_needed = checkpoint["first_journal_file"] if checkpoint else None
             if first_needed is not None and first_needed not in self._journal.numbers():
                 raise DamageError(
-                    f"The journal file {str(self._journal.path(first_needed))!r} is missing, and may hold acknowledged writes."
+                    f"The journal file {str(self._journal.path(first_needed))!r} is missing, "
+                    "and may hold acknowledged writes."
                 )
         self._manifest.write(Manifest(StoreState.STARTING, b"[]"))
 

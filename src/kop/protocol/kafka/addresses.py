@@ -1,0 +1,32 @@
+"""Which address each listener's clients are told to use."""
+
+import socket
+from collections.abc import Sequence
+from functools import lru_cache
+
+from kop.broker.service import BrokerInfo
+from kop.config.listeners import Listener, parse_listeners
+from kop.config.settings import Settings
+
+PROTOCOL_NAME = "kafka"
+
+
+def advertised_listeners(settings: Settings, bound: Sequence[Listener]) -> list[Listener]:
+    configured = {listener.name: listener for listener in settings.kafka_advertised_listeners}
+    advertised = []
+    for actual in bound:
+        listener = configured.get(actual.name, actual)
+        # KoP's settings use the literal host "advertisedAddress" to stand for the setting of that name.
+        if listener.is_wildcard or listener.host == "advertisedAddress":
+            listener = listener._replace(host=settings.advertised_address or socket.gethostname())
+        advertised.append(listener._replace(port=listener.port or actual.port))
+    return advertised
+
+
+def address_of(broker: BrokerInfo, listener_name: str) -> Listener:
+    return _by_name(broker.advertised[PROTOCOL_NAME])[listener_name]
+
+
+@lru_cache(maxsize=256)
+def _by_name(advertised: str) -> dict[str, Listener]:
+    return {listener.name: listener for listener in parse_listeners(advertised)}

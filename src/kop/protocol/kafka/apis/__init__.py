@@ -1,0 +1,1 @@
+"""One module for each API. `kop.protocol.kafka.table` lists them."""

@@ -1,0 +1,46 @@
+"""DeleteTopics, by name or by id."""
+
+from collections import Counter
+from uuid import UUID
+
+from kop.errors import KopError, UnknownTopicError
+from kop.protocol.kafka.api import RequestContext
+from kop.protocol.kafka.codec import Messages, Struct
+from kop.protocol.kafka.error_codes import ErrorCode, RefusedError, error_code, error_message
+
+MESSAGES = Messages("DeleteTopics")
+Response = MESSAGES.Response
+
+
+async def handle(context: RequestContext, request: Struct) -> Struct:
+    mentions = Counter(
+        [(name, None) for name in request.topic_names] + [(each.name, each.topic_id) for each in request.topics]
+    )
+    results = []
+    for (name, topic_id), count in mentions.items():
+        result = Response.DeletableTopicResult(name=name, topic_id=topic_id)
+        results.append(result)
+        try:
+            if count > 1:
+                raise RefusedError(ErrorCode.INVALID_REQUEST, "The request names this topic more than once.")
+            await _delete(context, name, topic_id, result)
+        except KopError as error:
+            result.error_code, result.error_message = error_code(error), error_message(error)
+    return Response(responses=results)
+
+
+async def _delete(context: RequestContext, name: str | None, topic_id: UUID | None, result: Struct) -> None:
+    service = context.service
+    if name is not None and topic_id is None:
+        topic = service.find_topic(name)
+        if topic is None:
+            raise UnknownTopicError("The topic does not exist.")
+    elif topic_id is not None and name is None:
+        topic = service.topics.by_id(topic_id)
+        if topic is None:
+            raise RefusedError(ErrorCode.UNKNOWN_TOPIC_ID, "No topic has this id.")
+        result.name = service.names.shortest(topic.name)
+    else:
+        raise RefusedError(ErrorCode.INVALID_REQUEST, "Give either a topic's name or its id.")
+    await service.topics.delete(topic)
+    result.topic_id = topic.id

@@ -1,0 +1,34 @@
+"""DescribeCluster."""
+
+from kop.protocol.kafka.addresses import address_of
+from kop.protocol.kafka.api import RequestContext
+from kop.protocol.kafka.codec import Messages, Struct
+from kop.protocol.kafka.error_codes import ErrorCode
+from kop.protocol.kafka.operations import CLUSTER_OPERATIONS, NOT_ASKED
+
+MESSAGES = Messages("DescribeCluster")
+Response = MESSAGES.Response
+
+_BROKERS, _CONTROLLERS = 1, 2
+
+
+def handle(context: RequestContext, request: Struct) -> Struct:
+    if request.endpoint_type == _CONTROLLERS:
+        return Response(
+            error_code=ErrorCode.MISMATCHED_ENDPOINT_TYPE, error_message="This is a broker, not a controller."
+        )
+    if request.endpoint_type != _BROKERS:
+        return Response(error_code=ErrorCode.UNSUPPORTED_ENDPOINT_TYPE, error_message="There is no such endpoint type.")
+    service = context.service
+    addresses = {broker.id: address_of(broker, context.listener_name) for broker in service.brokers()}
+    return Response(
+        cluster_id=service.cluster_id,
+        controller_id=service.this_broker.id,
+        brokers=[
+            Response.DescribeClusterBroker(broker_id=broker_id, host=address.host, port=address.port)
+            for broker_id, address in addresses.items()
+        ],
+        cluster_authorized_operations=CLUSTER_OPERATIONS
+        if request.include_cluster_authorized_operations
+        else NOT_ASKED,
+    )

@@ -1,0 +1,110 @@
+"""Fetch. It reads only when its reply is next and the client is keeping up, so pipelined fetches hold no records."""
+
+import asyncio
+from typing import Any
+
+from kop.errors import MalformedError
+from kop.partition.partition import Partition
+from kop.protocol.kafka.api import Body, Exchange, Peer, RequestContext
+from kop.protocol.kafka.codec import Messages
+from kop.protocol.kafka.error_codes import ErrorCode, RefusedError
+from kop.protocol.kafka.fetch_pass import MAX_FETCH_BYTES, FetchPass, Steps
+from kop.protocol.kafka.fetch_sessions import FetchSession
+from kop.protocol.kafka.fetch_wire import FetchRequest, PartitionRead
+from kop.protocol.kafka.wire import WireReader
+from kop.system.clock import Timer
+
+MESSAGES = Messages("Fetch")
+
+_BYTES_PER_PARTITION = 256
+
+
+class FetchExchange(Exchange):
+    def __init__(self, peer: Peer, context: RequestContext, wire: WireReader) -> None:
+        self._request = FetchRequest(wire, context.version)
+        if self._request.isolation_level not in (0, 1):
+            raise MalformedError(f"there is no isolation level {self._request.isolation_level}")
+        self._peer = peer
+        self._context = context
+        self._clock = context.service.clock
+        self._deadline_ms = self._clock.monotonic_ms() + self._request.max_wait_ms
+        self._session: FetchSession | None = None
+        self._error_code = ErrorCode.NONE
+        self._reads: list[PartitionRead] = []
+        self._pass: tuple[FetchPass, Steps] | None = None
+        self._awaited: asyncio.Future[Any] | None = None
+        self._watched: list[Partition] = []
+        self._timer: Timer | None = None
+        self._missing_bytes = 0
+
+    def admit(self) -> bool:
+        request = self._request
+        try:
+            self._session = self._context.fetch_sessions.session_for(request)
+        except RefusedError as refusal:
+            self._error_code = refusal.code
+        else:
+            if self._session is not None:
+                self._reads = list(self._session.reads.values())
+            elif request.session_epoch in (0, -1):
+                self._reads = list({(read.topic, read.index): read for read in request.reads}.values())
+        self.weight = _BYTES_PER_PARTITION * (len(self._reads) + len(request.reads) + len(request.forgotten))
+        return True
+
+    def reply(self) -> Body | None:
+        if self._timer is not None or (self._awaited is not None and not self._awaited.done()):
+            return None
+        if self._pass is None:
+            fetched = FetchPass(self._context.service, self._request, self._reads)
+            self._pass = fetched, fetched.steps()
+        fetched, steps = self._pass
+        self._awaited = next(steps, None)
+        if self._awaited is not None:
+            self._awaited.add_done_callback(self._step_done)
+            return None
+        self._pass = None
+        if self._wait_for_more(fetched):
+            return None
+        if self._session is None:
+            return self._request.encode_response(self._error_code, 0, fetched.results)
+        return self._request.encode_response(ErrorCode.NONE, self._session.id, self._session.news(fetched.results))
+
+    def cancel(self) -> None:
+        self._stop_waiting()
+
+    def hurry(self) -> None:
+        self._deadline_ms = 0
+        self._stop_waiting()
+        self._peer.wake()
+
+    def _wait_for_more(self, fetched: FetchPass) -> bool:
+        self._missing_bytes = min(self._request.min_bytes, MAX_FETCH_BYTES) - fetched.size
+        remaining_ms = self._deadline_ms - self._clock.monotonic_ms()
+        if self._missing_bytes <= 0 or remaining_ms <= 0 or fetched.cannot_improve or not fetched.ends:
+            return False
+        if not all(partition.ends_at(end) for partition, end in fetched.ends):
+            self._peer.wake()  # One grew while the pass waited for another.
+            return True
+        self._watched = [partition for partition, _ in fetched.ends]
+        for partition in self._watched:
+            partition.watchers.add(self._grew)
+        self._timer = self._clock.call_later(remaining_ms + 1, self.hurry)
+        return True
+
+    def _grew(self, size: int) -> None:
+        self._missing_bytes -= size  # It counts entry headers too, so the next pass may still come short.
+        if self._missing_bytes <= 0:
+            self._stop_waiting()
+            self._peer.wake()
+
+    def _step_done(self, step: asyncio.Future[Any]) -> None:
+        if not step.cancelled():
+            step.exception()  # The pass deals with it, unless the connection has closed meanwhile.
+        self._peer.wake()
+
+    def _stop_waiting(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
+        while self._watched:
+            self._watched.pop().watchers.discard(self._grew)

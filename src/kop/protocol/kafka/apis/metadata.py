@@ -1,0 +1,91 @@
+"""Metadata. A topic that it creates is ready when the reply leaves, so the client need not ask again."""
+
+from kop.broker.topics import Topic
+from kop.errors import KopError, StorageError, UnknownTopicError
+from kop.protocol.kafka.addresses import address_of
+from kop.protocol.kafka.api import RequestContext
+from kop.protocol.kafka.codec import Messages, Struct
+from kop.protocol.kafka.error_codes import ErrorCode, error_code
+from kop.protocol.kafka.operations import CLUSTER_OPERATIONS, NOT_ASKED, TOPIC_OPERATIONS
+
+MESSAGES = Messages("Metadata")
+Response = MESSAGES.Response
+TopicResult = Response.MetadataResponseTopic
+
+_FIRST_VERSION_WITH_LOOKUP_BY_ID = 12
+
+
+async def handle(context: RequestContext, request: Struct) -> Struct:
+    service = context.service
+    topics = await _topics(context, request)
+    if request.include_topic_authorized_operations:
+        for topic in topics:
+            topic.topic_authorized_operations = TOPIC_OPERATIONS
+    brokers = []
+    for broker in service.brokers():
+        address = address_of(broker, context.listener_name)
+        brokers.append(Response.MetadataResponseBroker(node_id=broker.id, host=address.host, port=address.port))
+    return Response(
+        brokers=brokers,
+        cluster_id=service.cluster_id,
+        controller_id=service.this_broker.id,
+        topics=topics,
+        cluster_authorized_operations=CLUSTER_OPERATIONS
+        if request.include_cluster_authorized_operations
+        else NOT_ASKED,
+    )
+
+
+async def _topics(context: RequestContext, request: Struct) -> list[Struct]:
+    service, asked = context.service, request.topics
+    if asked is None or (not asked and context.version == 0):
+        return [await _describe(context, service.names.shortest(topic.name), topic) for topic in service.topics]
+    ids = dict.fromkeys(topic.topic_id for topic in asked if topic.topic_id is not None)
+    has_nameless = any(topic.name is None for topic in asked)
+    if (ids or has_nameless) if context.version < _FIRST_VERSION_WITH_LOOKUP_BY_ID else (has_nameless and not ids):
+        return [
+            TopicResult(error_code=ErrorCode.INVALID_REQUEST, name=topic.name or "", topic_id=topic.topic_id)
+            for topic in asked
+        ]
+    results = []
+    for topic_id in ids:
+        if topic := service.topics.by_id(topic_id):
+            results.append(await _describe(context, service.names.shortest(topic.name), topic))
+        else:
+            results.append(TopicResult(error_code=ErrorCode.UNKNOWN_TOPIC_ID, name=None, topic_id=topic_id))
+    may_create = request.allow_auto_topic_creation and service.settings.allow_auto_topic_creation
+    names = () if ids else dict.fromkeys(topic.name for topic in asked)  # As in Kafka, ids win over names.
+    return results + [await _describe_by_name(context, name, may_create) for name in names]
+
+
+async def _describe_by_name(context: RequestContext, text: str, may_create: bool) -> Struct:
+    service = context.service
+    try:
+        name = service.names.parse(text)
+        topic = service.topics.get(name)
+        if topic is None:
+            if not may_create:
+                raise UnknownTopicError
+            topic = await service.ensure_topic(name, service.settings.default_num_partitions)
+    except StorageError:
+        return TopicResult(error_code=ErrorCode.LEADER_NOT_AVAILABLE, name=text)
+    except KopError as error:
+        return TopicResult(error_code=error_code(error), name=text)
+    return await _describe(context, text, topic)
+
+
+async def _describe(context: RequestContext, name: str, topic: Topic) -> Struct:
+    await topic.loaded()
+    partitions = [_describe_partition(context, topic, index) for index in range(len(topic.partitions))]
+    return TopicResult(name=name, topic_id=topic.id, is_internal=topic.is_internal, partitions=partitions)
+
+
+def _describe_partition(context: RequestContext, topic: Topic, index: int) -> Struct:
+    owner = context.service.owner_of(topic, index).id
+    result = TopicResult.MetadataResponsePartition(partition_index=index, replica_nodes=[owner])
+    try:
+        result.leader_epoch = topic.partitions[index].leader_epoch
+        result.leader_id, result.isr_nodes = owner, [owner]
+    except KopError:
+        result.error_code, result.leader_id, result.offline_replicas = ErrorCode.LEADER_NOT_AVAILABLE, -1, [owner]
+    return result

@@ -1,0 +1,64 @@
+"""Kafka's requests and responses as objects, by way of kafka-python's structs.
+
+Fields have Kafka's names in snake case, and a field that a version lacks reads as its default. A nested struct's class
+is an attribute of its parent's class, under its name in Kafka's definition. A zero topic id reads as None.
+"""
+
+from typing import Any
+
+from kafka.protocol.data_container import DataContainer
+from kafka.protocol.schemas import BaseField, StructField
+from kafka.protocol.schemas.fields.codecs.encode_buffer import EncodeBuffer
+
+from kop.errors import MalformedError
+from kop.protocol.kafka.definitions import Definition, load_definition
+from kop.protocol.kafka.shape import Check, struct_check
+from kop.protocol.kafka.wire import WireReader
+
+Struct = Any
+
+
+class Messages:
+    """One API's request and response."""
+
+    def __init__(self, name: str) -> None:
+        request = load_definition(f"{name}Request")
+        self.name = name
+        self.key: int = request["apiKey"]
+        self.Request = _struct_class(request)
+        self.Response = _struct_class(load_definition(f"{name}Response"))
+        self._flexible: tuple[int, int] = BaseField.parse_versions(request["flexibleVersions"])
+        self._checks: dict[int, Check] = {}
+
+    def is_flexible(self, version: int) -> bool:
+        return self._flexible[0] <= version <= self._flexible[1]
+
+    def decode_request(self, wire: WireReader, version: int) -> Struct:
+        """Raises MalformedError, and nothing else, for bad bytes. Like Kafka, it ignores bytes after the request."""
+        struct = self.Request._struct
+        if version not in self._checks:
+            self._checks[version] = struct_check(struct, version)
+        start = wire.reader.position
+        self._checks[version](wire)
+        decode = struct.compiled_decode_from(version, compact=wire.flexible, tagged=wire.flexible)
+        try:
+            return decode(wire.reader.view[: wire.reader.position], start)[0]
+        except (ValueError, AssertionError) as error:
+            raise MalformedError("a string is not UTF-8, or a tagged field is not as its definition says") from error
+
+    def encode(self, message: Struct, version: int) -> bytearray:
+        """The body of a request or a response. Fields that the version lacks are left out."""
+        flexible = self.is_flexible(version)
+        out = EncodeBuffer(256)
+        message._struct.compiled_encode_into(version, compact=flexible, tagged=flexible)(message, out)
+        body: bytearray = out.result()
+        return body
+
+
+def _struct_class(definition: Definition) -> Any:
+    # Not a subclass of kafka-python's ApiMessage: that would register itself in the place of the class that a
+    # kafka-python client in the same process relies on.
+    struct = StructField(definition)
+    struct_class = type(definition["name"], (DataContainer,), {"_struct": struct})
+    struct.set_data_class(struct_class)
+    return struct_class

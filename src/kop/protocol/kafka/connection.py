@@ -1,0 +1,211 @@
+"""One client connection: requests take effect in order and are answered in order, but their waits overlap."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Callable
+from typing import Protocol, cast
+
+from kop.config.settings import Settings
+from kop.errors import MalformedError
+from kop.protocol.kafka.api import Body
+from kop.protocol.kafka.dispatch import ContextMaker, Request, begin_request
+from kop.protocol.kafka.inbox import Inbox
+
+log = logging.getLogger(__name__)
+
+MAX_HELD_BYTES = 16 * 1024 * 1024
+"""With this much in unanswered requests and unsent replies, a connection is not read."""
+
+_REQUESTS_PER_TURN = 64
+_WORK_PER_TURN = 2 * 1024 * 1024
+
+
+class Registry(Protocol):
+    def register(self, connection: "KafkaConnection") -> bool:
+        """False if the connection may not stay."""
+
+    def unregister(self, connection: "KafkaConnection") -> None: ...
+
+
+class KafkaConnection(asyncio.BufferedProtocol):
+    def __init__(self, settings: Settings, registry: Registry, context_for: Callable[[str], ContextMaker]) -> None:
+        self.was_active = True
+        """Set by traffic, and cleared by whoever looks for idle connections."""
+        self.inbox = Inbox(settings.max_request_size)
+        self._max_queued = settings.max_queued_requests
+        self._registry = registry
+        self._context_for = context_for
+        self._call_soon = asyncio.get_running_loop().call_soon
+        self._current: Request | None = None  # Parsed, but not yet in effect.
+        self._unanswered: deque[Request] = deque()
+        self._held_bytes = 0
+        self._unsettled_writes = 0
+        self._stalled = False  # Something will call `resume`.
+        self._reading = True
+        self._client_is_behind = False
+        self._flush_is_due = False
+        self._draining = False
+        self._refused = False
+        self._lost = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        host, port, *_ = transport.get_extra_info("peername") or ("unknown", 0)
+        self._address = f"{host}:{port}"
+        self._make_context = self._context_for(host)
+        if not self._registry.register(self):
+            self.abort()
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self.inbox.space(self._current is not None)
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self.was_active = True
+        self.inbox.received(nbytes)
+        if not self._stalled:
+            self._admit_requests()
+        elif self._reading:
+            self._reading = False
+            self._transport.pause_reading()
+
+    def pause_writing(self) -> None:
+        self._client_is_behind = True
+
+    def resume_writing(self) -> None:
+        self._client_is_behind = False
+        self.was_active = True
+        self.wake()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._lost = True
+        self._held_bytes = 0
+        while self._unanswered:
+            self._unanswered.popleft().exchange.cancel()
+        self._admit_requests()  # A producer with acks=0 may close straight after sending.
+
+    def resume(self) -> None:
+        if self._stalled:
+            self._admit_requests()
+
+    def wake(self) -> None:
+        if not self._flush_is_due:
+            self._flush_is_due = True
+            self._call_soon(self._flush)
+
+    def write_settled(self) -> None:
+        self._unsettled_writes -= 1
+        self.wake()
+
+    def refuse(self, reason: str) -> None:
+        if not self._refused:
+            log.warning("Closing the connection from %s: %s", self._address, reason)
+        self._refused = True
+        self.drain()
+
+    def crash(self, error: BaseException) -> None:
+        log.error("Closing the connection from %s after an internal error", self._address, exc_info=error)
+        self.abort()
+
+    def drain(self) -> None:
+        """Starts no more requests, answers those under way, and closes."""
+        self._draining = True
+        for request in self._unanswered:
+            request.exchange.hurry()
+        self.wake()
+
+    def abort(self) -> None:
+        self._draining = self._refused = True
+        self._transport.abort()
+
+    def _admit_requests(self) -> None:
+        self._stalled = True
+        try:
+            self._stalled = not self._admit_all()
+        except MalformedError as error:
+            self._current = None
+            self.refuse(str(error))
+        except Exception as error:
+            self._current = None
+            self.crash(error)
+        if self._lost:
+            if self._current is None and (self._draining or not self._stalled):
+                self._finish()
+        elif not self._stalled and not self._reading:
+            self._reading = True
+            self._transport.resume_reading()
+
+    def _admit_all(self) -> bool:
+        """Returns whether every whole frame has taken effect."""
+        work = 0
+        for _ in range(_REQUESTS_PER_TURN):
+            request = self._current
+            if request is None:
+                if self._draining or len(self._unanswered) >= self._max_queued or self._held_bytes >= MAX_HELD_BYTES:
+                    return False
+                frame = self.inbox.next_frame()
+                if frame is None:
+                    return True
+                request = self._current = begin_request(frame, self, self._make_context)
+            exchange = request.exchange
+            if (self._unsettled_writes and not exchange.writes) or not exchange.admit():
+                return False
+            self._current = None
+            self._unsettled_writes += exchange.writes
+            self._enqueue(request)
+            work += exchange.weight
+            if work >= _WORK_PER_TURN:
+                break
+        self._call_soon(self.resume)  # Other connections get their turn.
+        return False
+
+    def _enqueue(self, request: Request) -> None:
+        if self._lost:
+            request.exchange.cancel()
+            return
+        self._unanswered.append(request)
+        self._held_bytes += request.exchange.weight
+        if self._draining:
+            request.exchange.hurry()
+        if not request.exchange.writes:
+            self.wake()
+
+    def _flush(self) -> None:
+        self._flush_is_due = False
+        if not self._lost and not self._transport.is_closing():
+            try:
+                self._send_replies()
+            except Exception as error:
+                self.crash(error)
+            if self._draining and not self._unanswered and self._current is None:
+                self._transport.close()
+        self.resume()
+
+    def _send_replies(self) -> None:
+        buffers: list[bytes | bytearray | memoryview] = []
+        unanswered = self._unanswered
+        total = 0
+        while unanswered and not self._client_is_behind:
+            exchange, header = unanswered[0]
+            body: Body | None = exchange.reply()
+            if body is None:
+                break
+            unanswered.popleft()
+            self._held_bytes -= exchange.weight
+            if body:
+                size = len(header) + sum(map(len, body))
+                buffers.append(size.to_bytes(4) + header)
+                buffers += body
+                total += size
+                if total >= _WORK_PER_TURN:
+                    self.wake()
+                    break
+        if buffers:
+            self.was_active = True
+            self._transport.writelines(buffers)
+
+    def _finish(self) -> None:
+        if len(self.inbox) and not self._draining:
+            self.refuse(f"it ended {len(self.inbox)} bytes into a request")
+        self._draining = True
+        self._registry.unregister(self)

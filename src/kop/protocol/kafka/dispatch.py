@@ -1,0 +1,48 @@
+"""Reads a request's header and hands the rest to its API."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from kop.errors import MalformedError
+from kop.protocol.kafka.api import Exchange, Peer, RequestContext
+from kop.protocol.kafka.apis import api_versions
+from kop.protocol.kafka.struct_exchange import StructExchange
+from kop.protocol.kafka.table import APIS
+from kop.protocol.kafka.wire import WireReader
+from kop.records.reader import Reader
+
+_BY_KEY = {api.messages.key: api for api in APIS}
+
+ContextMaker = Callable[[str, int], RequestContext]
+"""Takes the client id and the request's version."""
+
+
+class Request(NamedTuple):
+    exchange: Exchange
+    response_header: bytes
+
+
+def begin_request(frame: memoryview, peer: Peer, make_context: ContextMaker) -> Request:
+    """Parses the request, which does not take effect yet. Raises MalformedError if the connection has to close."""
+    reader = Reader(frame)
+    key, version = reader.int16(), reader.int16()
+    response_header = bytes(reader.take(4))  # The correlation id.
+    api = _BY_KEY.get(key)
+    if api is None:
+        raise MalformedError(f"API key {key} is not served")
+    is_handshake = api.messages is api_versions.MESSAGES
+    if version not in api.versions:
+        if is_handshake:
+            refusal, empty = api_versions.refusal(api), WireReader(Reader(frame[:0]), False)
+            return Request(StructExchange(refusal, peer, make_context("", 0), empty), response_header)
+        raise MalformedError(
+            f"{api.messages.name} is served in versions {api.versions[0]} to {api.versions[-1]}, not {version}"
+        )
+    wire = WireReader(reader, False)  # The client id keeps its old encoding in flexible versions.
+    context = make_context(wire.string(True) or "", version)
+    wire.flexible = api.messages.is_flexible(version)
+    wire.skip_tags()
+    if wire.flexible and not is_handshake:  # A client must be able to read that one before it knows any versions.
+        response_header += b"\0"
+    exchange = api.begin(peer, context, wire) if api.begin else StructExchange(api, peer, context, wire)
+    return Request(exchange, response_header)

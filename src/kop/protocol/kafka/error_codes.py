@@ -1,0 +1,86 @@
+"""Kafka's error codes, and the one place where kop's errors become them."""
+
+from enum import IntEnum
+
+from kop import errors
+
+
+class ErrorCode(IntEnum):
+    UNKNOWN_SERVER_ERROR = -1
+    NONE = 0
+    OFFSET_OUT_OF_RANGE = 1
+    CORRUPT_MESSAGE = 2
+    UNKNOWN_TOPIC_OR_PARTITION = 3
+    LEADER_NOT_AVAILABLE = 5
+    NOT_LEADER_OR_FOLLOWER = 6
+    MESSAGE_TOO_LARGE = 10
+    INVALID_TOPIC_EXCEPTION = 17
+    INVALID_REQUIRED_ACKS = 21
+    COORDINATOR_LOAD_IN_PROGRESS = 14
+    INVALID_TIMESTAMP = 32
+    UNSUPPORTED_VERSION = 35
+    TOPIC_ALREADY_EXISTS = 36
+    INVALID_PARTITIONS = 37
+    INVALID_REPLICATION_FACTOR = 38
+    INVALID_REPLICA_ASSIGNMENT = 39
+    INVALID_CONFIG = 40
+    INVALID_REQUEST = 42
+    POLICY_VIOLATION = 44
+    OUT_OF_ORDER_SEQUENCE_NUMBER = 45
+    INVALID_PRODUCER_EPOCH = 47
+    TRANSACTIONAL_ID_AUTHORIZATION_FAILED = 53
+    KAFKA_STORAGE_ERROR = 56
+    FETCH_SESSION_ID_NOT_FOUND = 70
+    INVALID_FETCH_SESSION_EPOCH = 71
+    FENCED_LEADER_EPOCH = 74
+    UNKNOWN_LEADER_EPOCH = 75
+    UNSUPPORTED_COMPRESSION_TYPE = 76
+    INVALID_RECORD = 87
+    UNKNOWN_TOPIC_ID = 100
+    FETCH_SESSION_TOPIC_ID_ERROR = 106
+    MISMATCHED_ENDPOINT_TYPE = 114
+    UNSUPPORTED_ENDPOINT_TYPE = 115
+    REBOOTSTRAP_REQUIRED = 129
+
+
+class RefusedError(errors.KopError):
+    """A refusal that only the Kafka protocol has a reason for."""
+
+    def __init__(self, code: ErrorCode, message: str = "") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+_CODES: dict[type[BaseException], ErrorCode] = {
+    errors.BatchTooLargeError: ErrorCode.MESSAGE_TOO_LARGE,
+    errors.CorruptBatchError: ErrorCode.CORRUPT_MESSAGE,
+    errors.FencedError: ErrorCode.NOT_LEADER_OR_FOLLOWER,
+    errors.InvalidBatchError: ErrorCode.INVALID_RECORD,
+    errors.InvalidPartitionsError: ErrorCode.INVALID_PARTITIONS,
+    errors.InvalidTimestampError: ErrorCode.INVALID_TIMESTAMP,
+    errors.InvalidTopicError: ErrorCode.INVALID_TOPIC_EXCEPTION,
+    errors.LimitError: ErrorCode.POLICY_VIOLATION,
+    errors.OffsetOutOfRangeError: ErrorCode.OFFSET_OUT_OF_RANGE,
+    errors.OutOfOrderSequenceError: ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER,
+    errors.StaleProducerEpochError: ErrorCode.INVALID_PRODUCER_EPOCH,
+    errors.StorageError: ErrorCode.KAFKA_STORAGE_ERROR,
+    errors.TopicExistsError: ErrorCode.TOPIC_ALREADY_EXISTS,
+    errors.UnknownTopicError: ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+}
+
+
+def error_code(error: errors.KopError, *, knows_storage_error: bool = True) -> ErrorCode:
+    """Clients from before KAFKA_STORAGE_ERROR get the nearest code that they retry."""
+    if isinstance(error, RefusedError):
+        return error.code
+    code = next((_CODES[kind] for kind in type(error).__mro__ if kind in _CODES), ErrorCode.UNKNOWN_SERVER_ERROR)
+    if code is ErrorCode.KAFKA_STORAGE_ERROR and not knows_storage_error:
+        return ErrorCode.NOT_LEADER_OR_FOLLOWER
+    return code
+
+
+def error_message(error: errors.KopError) -> str | None:
+    """What a client may be told. The details of a storage failure, such as paths, are for the broker's log."""
+    if isinstance(error, errors.StorageError) and not isinstance(error, errors.DiskFullError):
+        return "The broker's storage failed. Its log has the details."
+    return str(error) or None

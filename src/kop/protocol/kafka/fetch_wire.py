@@ -1,0 +1,138 @@
+"""Fetch, read and written directly: batches go out as views of what was read."""
+
+from kop.protocol.kafka.wire import WireReader, WireWriter
+
+_COPY_BELOW = 8192  # A smaller batch costs less to copy than to send as a buffer of its own.
+
+
+class PartitionRead:
+    """What a client wants of one partition. A session keeps it from fetch to fetch."""
+
+    def __init__(self, topic: str | bytes, index: int) -> None:
+        self.topic = topic
+        self.index = index
+        self.current_leader_epoch = -1
+        self.offset = 0
+        self.last_fetched_epoch = -1
+        self.max_bytes = 0
+        self.reported_high_watermark = -2
+        self.reported_log_start_offset = -2
+
+
+class PartitionResult:
+    def __init__(self, read: PartitionRead) -> None:
+        self.read = read
+        self.error_code = 0
+        self.high_watermark = -1
+        self.log_start_offset = -1
+        self.diverging_epoch: tuple[int, int] | None = None
+        self.batches: list[memoryview] = []
+        self.size = 0
+
+
+class FetchRequest:
+    def __init__(self, wire: WireReader, version: int) -> None:
+        self.version = version
+        self.flexible = wire.flexible
+        self.session_id = 0
+        self.session_epoch = -1
+        self.reads: list[PartitionRead] = []
+        self.forgotten: list[tuple[str | bytes, int]] = []
+        self._read(wire)
+
+    def _read(self, wire: WireReader) -> None:
+        reader = wire.reader
+        if self.version < 15:
+            reader.skip(4)  # The replica id. There are no followers.
+        self.max_wait_ms = reader.int32()
+        self.min_bytes = reader.int32()
+        self.max_bytes = reader.int32()
+        self.isolation_level = reader.int8()
+        if self.version >= 7:
+            self.session_id = reader.int32()
+            self.session_epoch = reader.int32()
+        for _topic in range(wire.count(False)):
+            topic = wire.topic(self.version >= 13)
+            for _partition in range(wire.count(False)):
+                self._read_partition(wire, topic)
+            wire.skip_tags()
+        for _topic in range(wire.count(False) if self.version >= 7 else 0):
+            topic = wire.topic(self.version >= 13)
+            for _partition in range(wire.count(False)):
+                self.forgotten.append((topic, reader.int32()))
+            wire.skip_tags()
+        if self.version >= 11:
+            wire.string(False)  # The client's rack.
+        wire.skip_tags()
+
+    def _read_partition(self, wire: WireReader, topic: str | bytes) -> None:
+        reader = wire.reader
+        read = PartitionRead(topic, reader.int32())
+        if self.version >= 9:
+            read.current_leader_epoch = reader.int32()
+        read.offset = reader.int64()
+        if self.version >= 12:
+            read.last_fetched_epoch = reader.int32()
+        if self.version >= 5:
+            reader.skip(8)  # A follower's log start offset.
+        read.max_bytes = reader.int32()
+        wire.skip_tags()
+        self.reads.append(read)
+
+    def encode_response(
+        self, error_code: int, session_id: int, results: list[PartitionResult]
+    ) -> list[bytearray | memoryview]:
+        out = WireWriter(self.flexible)
+        buffers: list[bytearray | memoryview] = []
+        out.int32(0)  # Throttle time.
+        if self.version >= 7:
+            out.int16(error_code)
+            out.int32(session_id)
+        topics = _runs_of_one_topic(results)
+        out.count(len(topics))
+        for run in topics:
+            out.topic(run[0].read.topic)
+            out.count(len(run))
+            for result in run:
+                self._write_partition(out, result, buffers)
+            out.no_tags()
+        out.no_tags()
+        buffers.append(out.out)
+        return buffers
+
+    def _write_partition(self, out: WireWriter, result: PartitionResult, buffers: list[bytearray | memoryview]) -> None:
+        out.int32(result.read.index)
+        out.int16(result.error_code)
+        out.int64(result.high_watermark)
+        out.int64(result.high_watermark)  # The last stable offset.
+        if self.version >= 5:
+            out.int64(result.log_start_offset)
+        out.count(0 if self.isolation_level and not result.error_code else -1)  # Aborted transactions.
+        if self.version >= 11:
+            out.int32(-1)  # The preferred read replica.
+        out.count(result.size)
+        if result.size < _COPY_BELOW * len(result.batches):
+            out.out += b"".join(result.batches)
+        elif result.size:
+            buffers.append(out.out)
+            buffers += result.batches
+            out.out = bytearray()
+        if result.diverging_epoch is None:
+            out.no_tags()
+        else:
+            out.out += b"\x01\x00\x0d"  # One tagged field: number 0, of 13 bytes.
+            out.int32(result.diverging_epoch[0])
+            out.int64(result.diverging_epoch[1])
+            out.no_tags()
+
+
+def _runs_of_one_topic(results: list[PartitionResult]) -> list[list[PartitionResult]]:
+    """The order of partitions is kept, because it decides who is served first."""
+    runs: list[list[PartitionResult]] = []
+    topic = None
+    for result in results:
+        if result.read.topic != topic:
+            topic = result.read.topic
+            runs.append([])
+        runs[-1].append(result)
+    return runs

@@ -1,0 +1,48 @@
+"""Kafka as a protocol plugin."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from kop.broker.service import BrokerService
+from kop.config.listeners import Listener
+from kop.config.settings import Settings
+from kop.coordinator.service import Coordinators
+from kop.protocol.handler import ConnectionFactory
+from kop.protocol.kafka.addresses import PROTOCOL_NAME, advertised_listeners
+from kop.protocol.kafka.api import RequestContext
+from kop.protocol.kafka.connection import KafkaConnection
+from kop.protocol.kafka.connections import Connections
+from kop.protocol.kafka.fetch_sessions import FetchSessions
+from kop.protocol.kafka.table import APIS
+
+
+class KafkaProtocolHandler:
+    name = PROTOCOL_NAME
+
+    def accept(self, protocol: str) -> bool:
+        return protocol == PROTOCOL_NAME
+
+    def initialize(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def listeners(self) -> Mapping[Listener, ConnectionFactory]:
+        return {listener: partial(self._connect, listener.name) for listener in self._settings.kafka_listeners}
+
+    def data_to_advertise(self, bound: Sequence[Listener]) -> str:
+        return ",".join(map(str, advertised_listeners(self._settings, bound)))
+
+    async def start(self, service: BrokerService) -> None:
+        self._connections = Connections(self._settings, service.clock)
+        self._coordinators = Coordinators(service)
+        self._make_context = partial(RequestContext, service, self._coordinators, FetchSessions(service.clock), APIS)
+        await self._coordinators.start()
+
+    async def close(self) -> None:
+        self._connections.drain()
+        await self._coordinators.close()  # Answers the joins that the connections are waiting for.
+        await self._connections.closed()
+
+    def _connect(self, listener_name: str) -> KafkaConnection:
+        return KafkaConnection(
+            self._settings, self._connections, lambda host: partial(self._make_context, listener_name, host)
+        )

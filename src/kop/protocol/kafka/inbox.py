@@ -1,0 +1,79 @@
+"""A connection's received bytes, cut into frames without copying."""
+
+from struct import Struct
+
+from kop.errors import MalformedError
+
+_SIZE = Struct(">i")
+_SMALLEST_BUFFER = 4096
+_STREAMING_BUFFER = 1024 * 1024
+_SMALLEST_FRAME = 10  # A request header with no client id.
+
+
+class Inbox:
+    """The buffer grows with the bytes that arrive, never with the size that a frame claims."""
+
+    def __init__(self, max_frame_size: int) -> None:
+        self._max_frame_size = max_frame_size
+        self._buffer = memoryview(bytearray(_SMALLEST_BUFFER))
+        self._start = 0
+        self._end = 0
+        self._awaited = 0  # The size of the incomplete frame at the start, prefix included.
+        self._was_filled = False
+
+    def __len__(self) -> int:
+        return self._end - self._start
+
+    def space(self, frame_in_use: bool) -> memoryview:
+        """Where to receive. While a frame is in use, no byte that has been handed out is overwritten."""
+        held, capacity = self._end - self._start, len(self._buffer)
+        if held == capacity:
+            self._move(min(4 * capacity, max(self._awaited + _SMALLEST_BUFFER, 2 * capacity)))
+        elif self._was_filled and capacity < _STREAMING_BUFFER:
+            self._move(4 * capacity)
+        elif frame_in_use:
+            if self._end == capacity:
+                self._move(capacity)
+        elif self._start and (held <= capacity // 16 or self._start + max(self._awaited, held + 1) > capacity):
+            self._buffer[:held] = self._buffer[self._start : self._end]
+            self._start, self._end = 0, held
+        return self._buffer[self._end :]
+
+    def received(self, size: int) -> None:
+        self._end += size
+        self._was_filled = self._end == len(self._buffer) and 2 * size > len(self._buffer)
+
+    def next_frame(self) -> memoryview | None:
+        """Raises MalformedError as soon as a size prefix is impossible."""
+        start = self._start + 4
+        if start > self._end:
+            return None
+        (size,) = _SIZE.unpack_from(self._buffer, self._start)
+        if not _SMALLEST_FRAME <= size <= self._max_frame_size:
+            raise MalformedError(self._explain(size))
+        if start + size > self._end:
+            self._awaited = 4 + size
+            return None
+        self._start, self._awaited = start + size, 0
+        return self._buffer[start : start + size]
+
+    def shrink(self) -> None:
+        """Gives back the memory of a connection that has gone quiet."""
+        if len(self) <= _SMALLEST_BUFFER // 2 and len(self._buffer) > _SMALLEST_BUFFER:
+            self._move(_SMALLEST_BUFFER)
+
+    def _move(self, capacity: int) -> None:
+        held = self._buffer[self._start : self._end]
+        self._buffer = memoryview(bytearray(capacity))
+        self._buffer[: len(held)] = held
+        self._start, self._end, self._was_filled = 0, len(held), False
+
+    def _explain(self, size: int) -> str:
+        prefix = bytes(self._buffer[self._start : self._start + 4])
+        if prefix.startswith(b"\x16\x03"):
+            return "it sent a TLS hello, but this listener is PLAINTEXT; check the client's security.protocol"
+        if prefix in (b"GET ", b"POST", b"PUT ", b"HEAD", b"DELE", b"OPTI", b"PATC", b"CONN", b"PRI "):
+            return "it sent an HTTP request, but this port speaks the Kafka protocol"
+        if size > self._max_frame_size:
+            return f"a request of {size} bytes is more than maxRequestSize={self._max_frame_size}"
+        return f"a request cannot have {size} bytes"

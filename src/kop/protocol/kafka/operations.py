@@ -1,0 +1,27 @@
+"""The operations that a client may do on a resource, as the bit sets that some responses carry (KIP-430)."""
+
+from enum import IntEnum
+
+NOT_ASKED = -(2**31)
+
+
+class Operation(IntEnum):
+    READ = 3
+    WRITE = 4
+    CREATE = 5
+    DELETE = 6
+    ALTER = 7
+    DESCRIBE = 8
+    CLUSTER_ACTION = 9
+    DESCRIBE_CONFIGS = 10
+    ALTER_CONFIGS = 11
+    IDEMPOTENT_WRITE = 12
+
+
+def _all_but(*excluded: Operation) -> int:
+    return sum(1 << operation for operation in Operation if operation not in excluded)
+
+
+# There is no authorization, so every operation that a kind of resource has is allowed.
+TOPIC_OPERATIONS = _all_but(Operation.CLUSTER_ACTION, Operation.IDEMPOTENT_WRITE)
+CLUSTER_OPERATIONS = _all_but(Operation.READ, Operation.WRITE, Operation.DELETE)

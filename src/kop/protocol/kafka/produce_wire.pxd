@@ -1,0 +1,24 @@
+cimport cython
+
+from kop.protocol.kafka.wire cimport WireReader, WireWriter
+from kop.records.reader cimport Reader
+
+
+@cython.final
+cdef class PartitionWrite:
+    cdef public long long index, error_code, base_offset, log_start_offset
+    cdef public object records, error_message
+
+
+@cython.final
+cdef class ProduceRequest:
+    cdef readonly int version, acks
+    cdef readonly bint flexible
+    cdef readonly object transactional_id
+    cdef readonly list topics
+
+    @cython.locals(reader=Reader, writes=list, size=cython.longlong, _topic=cython.longlong, _partition=cython.longlong)
+    cdef void _read(self, WireReader wire) except *
+
+    @cython.locals(out=WireWriter, writes=list, write=PartitionWrite)
+    cpdef bytearray encode_response(self)

@@ -1,0 +1,62 @@
+"""Produce, read and written directly: batches stay views of the receive buffer."""
+
+from kop.protocol.kafka.wire import WireReader, WireWriter
+
+
+class PartitionWrite:
+    """One partition's part of the request, and then of the response."""
+
+    def __init__(self, index: int, records: memoryview | None) -> None:
+        self.index = index
+        self.records = records
+        self.error_code = 0
+        self.error_message: str | None = None
+        self.base_offset = -1
+        self.log_start_offset = -1
+
+
+class ProduceRequest:
+    def __init__(self, wire: WireReader, version: int) -> None:
+        self.version = version
+        self.flexible = wire.flexible
+        self.topics: list[tuple[str | bytes, list[PartitionWrite]]] = []
+        self._read(wire)
+
+    def _read(self, wire: WireReader) -> None:
+        reader = wire.reader
+        self.transactional_id = wire.string(True)
+        self.acks = reader.int16()
+        reader.skip(4)  # The timeout is for replication. An append here ends with its own success or failure.
+        for _topic in range(wire.count(False)):
+            name_or_id = wire.topic(self.version >= 13)
+            writes = []
+            for _partition in range(wire.count(False)):
+                index = reader.int32()
+                size = wire.bytes_size(True)
+                writes.append(PartitionWrite(index, None if size < 0 else reader.take(size)))
+                wire.skip_tags()
+            wire.skip_tags()
+            self.topics.append((name_or_id, writes))
+        wire.skip_tags()
+
+    def encode_response(self) -> bytearray:
+        out = WireWriter(self.flexible)
+        out.count(len(self.topics))
+        for name_or_id, writes in self.topics:
+            out.topic(name_or_id)
+            out.count(len(writes))
+            for write in writes:
+                out.int32(write.index)
+                out.int16(write.error_code)
+                out.int64(write.base_offset)
+                out.int64(-1)  # Log append time.
+                if self.version >= 5:
+                    out.int64(write.log_start_offset)
+                if self.version >= 8:
+                    out.count(0)  # Errors of single records.
+                    out.string(write.error_message)
+                out.no_tags()
+            out.no_tags()
+        out.int32(0)  # Throttle time.
+        out.no_tags()
+        return out.out

@@ -1,0 +1,56 @@
+"""Runs an API's handler between the codec's two halves."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from kop.protocol.kafka.api import Api, Body, Exchange, Peer, RequestContext
+from kop.protocol.kafka.wire import WireReader
+
+_DEFERRED_WEIGHT = 64 * 1024  # A response that does not exist yet has no size to go by.
+
+
+class StructExchange(Exchange):
+    def __init__(self, api: Api, peer: Peer, context: RequestContext, wire: WireReader) -> None:
+        assert api.handle is not None
+        self._messages = api.messages
+        self._peer = peer
+        self._version = context.version
+        request = api.messages.decode_request(wire, context.version)
+        self._start: Callable[[], Any] | None = partial(api.handle, context, request)
+        self._admitting: asyncio.Task[Any] | None = None
+        self._deferred: asyncio.Future[Any] | None = None
+        self._body: Body | None = None
+        self.weight = 8 * wire.reader.end
+
+    def admit(self) -> bool:
+        if self._start is not None:
+            start, self._start = self._start, None
+            outcome = start()
+            if asyncio.iscoroutine(outcome):
+                self._admitting = asyncio.get_running_loop().create_task(outcome)
+                self._admitting.add_done_callback(lambda _task: self._peer.resume())
+                return False
+        else:
+            assert self._admitting is not None
+            if not self._admitting.done():
+                return False
+            outcome = self._admitting.result()
+        if isinstance(outcome, asyncio.Future):
+            self._deferred = outcome
+            self.weight += _DEFERRED_WEIGHT
+            outcome.add_done_callback(lambda _future: self._peer.wake())
+        else:
+            self._body = [self._messages.encode(outcome, self._version)]
+            self.weight = len(self._body[0])
+        return True
+
+    def reply(self) -> Body | None:
+        if self._deferred is not None and self._deferred.done():
+            return [self._messages.encode(self._deferred.result(), self._version)]
+        return self._body
+
+    def cancel(self) -> None:
+        if self._deferred is not None:
+            self._deferred.cancel()

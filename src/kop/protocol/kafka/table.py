@@ -1,0 +1,35 @@
+"""Every API that is served. Dispatch, version checks and ApiVersions all derive from this table."""
+
+from kop.protocol.kafka.api import Api
+from kop.protocol.kafka.apis import (
+    api_versions,
+    create_partitions,
+    create_topics,
+    delete_topics,
+    describe_cluster,
+    fetch,
+    init_producer_id,
+    list_offsets,
+    metadata,
+    offset_for_leader_epoch,
+    produce,
+)
+
+
+def _versions(lowest: int, highest: int) -> range:
+    return range(lowest, highest + 1)
+
+
+APIS = (
+    Api(produce.MESSAGES, _versions(3, 13), begin=produce.ProduceExchange),
+    Api(fetch.MESSAGES, _versions(4, 18), begin=fetch.FetchExchange),
+    Api(list_offsets.MESSAGES, _versions(1, 11), list_offsets.handle),
+    Api(metadata.MESSAGES, _versions(0, 13), metadata.handle),
+    Api(api_versions.MESSAGES, _versions(0, 5), api_versions.handle),
+    Api(create_topics.MESSAGES, _versions(2, 7), create_topics.handle),
+    Api(delete_topics.MESSAGES, _versions(1, 6), delete_topics.handle),
+    Api(init_producer_id.MESSAGES, _versions(0, 5), init_producer_id.handle),
+    Api(offset_for_leader_epoch.MESSAGES, _versions(2, 4), offset_for_leader_epoch.handle),
+    Api(create_partitions.MESSAGES, _versions(0, 3), create_partitions.handle),
+    Api(describe_cluster.MESSAGES, _versions(0, 2), describe_cluster.handle),
+)

@@ -1,0 +1,48 @@
+cimport cython
+
+from kop.records.reader cimport Reader, put_int, put_uvarint
+
+
+@cython.final
+cdef class WireReader:
+    cdef readonly Reader reader
+    cdef public bint flexible
+    cdef long long items_left
+
+    cpdef void spend(self, long long items) except *
+
+    @cython.locals(count=cython.longlong)
+    cpdef long long count(self, bint nullable)
+
+    cpdef long long bytes_size(self, bint nullable)
+
+    @cython.locals(size=cython.longlong)
+    cpdef long long string_size(self, bint nullable)
+
+    @cython.locals(size=cython.longlong)
+    cpdef string(self, bint nullable)
+
+    cpdef topic(self, bint by_id)
+
+    @cython.locals(count=cython.longlong, _=cython.longlong)
+    cpdef void skip_tags(self) except *
+
+    @cython.locals(following=cython.longlong)
+    cdef long long _checked(self, long long size, bint nullable)
+
+
+@cython.final
+cdef class WireWriter:
+    cdef public bytearray out
+    cdef readonly bint flexible
+
+    cpdef void int16(self, long long value) except *
+    cpdef void int32(self, long long value) except *
+    cpdef void int64(self, long long value) except *
+    cpdef void count(self, long long count) except *
+
+    @cython.locals(encoded=bytes, size=cython.longlong)
+    cpdef void string(self, text) except *
+
+    cpdef void topic(self, name_or_id) except *
+    cpdef void no_tags(self) except *
