@@ -1,0 +1,100 @@
+"""The groups of one namespace: takes each request to the shard that holds its group."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from kop.coordinator.groups.machine import GroupMachine
+from kop.coordinator.groups.messages import (
+    Caller,
+    Commit,
+    GroupDescription,
+    GroupListing,
+    Join,
+    JoinReply,
+    Sync,
+    Synced,
+    TopicPartition,
+)
+from kop.coordinator.machine import Refusal, Reply, Step, Ticket
+from kop.coordinator.names import Namespace, partition_for, split_stored_id, stored_id
+from kop.coordinator.runtime import Shard
+from kop.coordinator.schemas import OffsetValue, is_storable
+
+
+class GroupCoordinator:
+    """A request takes its place in its group's order during the call. Only its reply has to be waited for."""
+
+    def __init__(self, shards: Sequence[Shard[GroupMachine]], namespace: Namespace) -> None:
+        self._shards = shards
+        self._namespace = namespace
+
+    def partition_for(self, group_id: str) -> int:
+        return partition_for(stored_id(self._namespace, group_id), len(self._shards))
+
+    def join(self, group_id: str, request: Join) -> asyncio.Future[JoinReply | Refusal]:
+        def join(machine: GroupMachine, step: Step, ticket: Ticket[JoinReply], stored: str) -> None:
+            machine.join(step, ticket, stored, request)
+
+        return self._submit(group_id, join, needs_name=True)
+
+    def sync(self, group_id: str, request: Sync) -> asyncio.Future[Synced | Refusal]:
+        def sync(machine: GroupMachine, step: Step, ticket: Ticket[Synced], stored: str) -> None:
+            machine.sync(step, ticket, stored, request)
+
+        return self._submit(group_id, sync, needs_name=True)
+
+    def heartbeat(self, group_id: str, caller: Caller) -> asyncio.Future[Refusal | None]:
+        return self._run(group_id, lambda machine, step, id: machine.heartbeat(step, id, caller), needs_name=True)
+
+    def leave(self, group_id: str, leavers: Sequence[Caller]) -> asyncio.Future[list[Refusal | None] | Refusal]:
+        return self._run(group_id, lambda machine, step, id: machine.leave(step, id, leavers), needs_name=True)
+
+    def commit(self, group_id: str, request: Commit) -> asyncio.Future[list[Refusal | None] | Refusal]:
+        return self._run(group_id, lambda machine, step, id: machine.commit(step, id, request))
+
+    def fetch(
+        self, group_id: str, wanted: Sequence[TopicPartition] | None
+    ) -> asyncio.Future[dict[TopicPartition, OffsetValue] | Refusal]:
+        return self._run(group_id, lambda machine, _, id: machine.fetch(id, wanted))
+
+    def describe(self, group_id: str) -> asyncio.Future[GroupDescription | Refusal]:
+        return self._run(group_id, lambda machine, _, id: machine.describe(id))
+
+    def delete(self, group_id: str) -> asyncio.Future[Refusal | None]:
+        return self._run(group_id, GroupMachine.delete)
+
+    def list_groups(self) -> list[asyncio.Future[list[GroupListing] | Refusal]]:
+        """One answer from each shard."""
+        return [shard.run(self._list_own) for shard in self._shards]
+
+    def _list_own(self, machine: GroupMachine, _: Step) -> list[GroupListing] | Refusal:
+        own = []
+        for listing in machine.list_groups():
+            namespace, group_id = split_stored_id(listing.group_id)
+            if namespace == self._namespace:
+                own.append(listing._replace(group_id=group_id))
+        return own
+
+    def _run(
+        self,
+        group_id: str,
+        operation: Callable[[GroupMachine, Step, str], Reply | Refusal],
+        *,
+        needs_name: bool = False,
+    ) -> asyncio.Future[Reply | Refusal]:
+        def answer_at_once(machine: GroupMachine, step: Step, ticket: Ticket[Reply], stored: str) -> None:
+            step.answer(ticket, operation(machine, step, stored))
+
+        return self._submit(group_id, answer_at_once, needs_name=needs_name)
+
+    def _submit(
+        self, group_id: str, operation: Callable[[GroupMachine, Step, Ticket[Reply], str], None], *, needs_name: bool
+    ) -> asyncio.Future[Reply | Refusal]:
+        """Kafka lets the empty id hold offsets, for old clients whose default it was, but not members."""
+        stored = stored_id(self._namespace, group_id)
+        if (needs_name and not group_id) or not is_storable(stored):
+            refused: asyncio.Future[Reply | Refusal] = asyncio.get_running_loop().create_future()
+            refused.set_result(Refusal.INVALID_GROUP_ID)
+            return refused
+        shard = self._shards[partition_for(stored, len(self._shards))]
+        return shard.submit(lambda machine, step, ticket: operation(machine, step, ticket, stored))

@@ -1,0 +1,23 @@
+"""What clients may make the group coordinator hold. Sizes are estimates of memory, in bytes."""
+
+from kop.config.settings import Settings
+from kop.coordinator.quota import Quota
+
+_MIB = 2**20
+
+MAX_GROUP_SIZE = 32 * _MIB
+"""The members of one group with their subscriptions and assignments, all of which go into one record."""
+MAX_COMMIT_SIZE = 32 * _MIB
+MAX_PROTOCOLS = 100
+
+GROUP_OVERHEAD = 1000
+MEMBER_OVERHEAD = 1000
+PROTOCOL_OVERHEAD = 100
+OFFSET_OVERHEAD = 400
+
+
+class GroupQuotas:
+    def __init__(self, settings: Settings) -> None:
+        self.groups = Quota(settings.max_groups, f"maxGroups={settings.max_groups}")
+        self.membership = Quota(512 * _MIB, "its limit of 512 MiB for groups and their members")
+        self.offsets = Quota(1024 * _MIB, "its limit of 1 GiB for committed offsets")

@@ -1,0 +1,115 @@
+"""The committed offsets of one partition's groups, whatever protocol those groups speak."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from uuid import UUID
+
+from kop.config.settings import Settings
+from kop.config.values import INT64_MAX
+from kop.coordinator.groups.limits import MAX_COMMIT_SIZE, OFFSET_OVERHEAD
+from kop.coordinator.groups.messages import Commit, TopicPartition
+from kop.coordinator.machine import Refusal, Step
+from kop.coordinator.quota import Share
+from kop.coordinator.schemas import OffsetKey, OffsetValue, is_storable
+
+TopicNamer = Callable[[UUID], str | None]
+"""Gives the name under which a topic's offsets are stored, or None if no topic has this id."""
+
+_SWEPT_PER_STEP = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class SweepTimer:
+    """Carries on a sweep, which is cut into steps so that the loop can run in between."""
+
+
+class Offsets:
+    """An offset counts only while its topic exists. So it is gone with the topic, however late its tombstone is."""
+
+    def __init__(self, settings: Settings, memory: Share, topic_name: TopicNamer) -> None:
+        self._max_metadata_size = settings.offset_metadata_max_size
+        self._memory = memory
+        self._topic_name = topic_name
+        self._by_group: dict[str, dict[OffsetKey, OffsetValue]] = {}
+        self._unswept: set[str] = set()
+
+    def apply(self, key: OffsetKey, value: OffsetValue | None) -> None:
+        self._memory.add(self._growth(key, value))
+        offsets = self._by_group.setdefault(key.group_id, {})
+        if value is not None:
+            offsets[key] = value
+        else:
+            offsets.pop(key, None)
+            if not offsets:
+                del self._by_group[key.group_id]
+
+    def commit(self, step: Step, group_id: str, request: Commit) -> list[Refusal | None] | Refusal:
+        """Returns an outcome for each offset, or one refusal for all."""
+        expire_timestamp = None if request.retention_ms < 0 else min(step.now_ms + request.retention_ms, INT64_MAX)
+        outcomes: list[Refusal | None] = []
+        accepted = {}
+        for (topic_id, partition), offset, leader_epoch, metadata in request.offsets:
+            if (topic := self._topic_name(topic_id)) is None:
+                outcomes.append(Refusal.UNKNOWN_TOPIC_OR_PARTITION)
+            elif metadata and (_java_length(metadata) > self._max_metadata_size or not is_storable(metadata)):
+                outcomes.append(Refusal.OFFSET_METADATA_TOO_LARGE)
+            else:
+                outcomes.append(None)
+                value = OffsetValue(topic_id, offset, leader_epoch, metadata, step.now_ms, expire_timestamp)
+                accepted[OffsetKey(group_id, topic, partition)] = value
+        if sum(_size(key, value) for key, value in accepted.items()) > MAX_COMMIT_SIZE:
+            return Refusal.INVALID_COMMIT_OFFSET_SIZE
+        if not self._memory.has_room(sum(self._growth(key, value) for key, value in accepted.items())):
+            return Refusal.POLICY_VIOLATION
+        for key, value in accepted.items():
+            self._write(step, key, value)
+        return outcomes
+
+    def fetch(self, group_id: str, wanted: Iterable[TopicPartition] | None) -> dict[TopicPartition, OffsetValue]:
+        """Returns those of the wanted offsets that exist. None asks for all."""
+        offsets = self._by_group.get(group_id, {})
+        if wanted is None:
+            wanted = [TopicPartition(value.topic_id, key.partition) for key, value in offsets.items()]
+        found = {}
+        for where in wanted:
+            if (topic := self._topic_name(where.topic_id)) is not None:
+                value = offsets.get(OffsetKey(group_id, topic, where.partition))
+                if value is not None and value.topic_id == where.topic_id:
+                    found[where] = value
+        return found
+
+    def delete_group(self, step: Step, group_id: str) -> None:
+        for key in list(self._by_group.get(group_id, ())):
+            self._write(step, key, None)
+
+    def start_sweep(self, step: Step) -> None:
+        """Has the offsets of deleted topics removed."""
+        self._unswept.update(self._by_group)
+        if self._unswept:
+            step.schedule(SweepTimer(), 0)
+
+    def sweep(self, step: Step) -> None:
+        examined = 0
+        while self._unswept and examined < _SWEPT_PER_STEP:
+            offsets = self._by_group.get(self._unswept.pop(), {})
+            examined += 1 + len(offsets)
+            for key in [key for key, value in offsets.items() if self._topic_name(value.topic_id) is None]:
+                self._write(step, key, None)
+        if self._unswept:
+            step.schedule(SweepTimer(), 0)
+
+    def _write(self, step: Step, key: OffsetKey, value: OffsetValue | None) -> None:
+        step.write(key.pack(), None if value is None else value.pack())
+        self.apply(key, value)
+
+    def _growth(self, key: OffsetKey, value: OffsetValue | None) -> int:
+        offsets = self._by_group.get(key.group_id)
+        return _size(key, value) - _size(key, offsets.get(key) if offsets else None)
+
+
+def _size(key: OffsetKey, value: OffsetValue | None) -> int:
+    return 0 if value is None else OFFSET_OVERHEAD + len(key.group_id) + len(key.topic) + len(value.metadata)
+
+
+def _java_length(text: str) -> int:
+    return len(text.encode("utf-16-be")) // 2

@@ -1,0 +1,84 @@
+"""The contract between a coordinator's rules and the runtime that persists them."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, Generic, Protocol, TypeVar
+
+from kop.records import Record
+
+Reply = TypeVar("Reply")
+
+
+class Refusal(Enum):
+    """Why a request was not carried out. Each has the name of the Kafka error that reports it."""
+
+    COORDINATOR_LOAD_IN_PROGRESS = auto()
+    COORDINATOR_NOT_AVAILABLE = auto()
+    FENCED_INSTANCE_ID = auto()
+    GROUP_ID_NOT_FOUND = auto()
+    GROUP_MAX_SIZE_REACHED = auto()
+    ILLEGAL_GENERATION = auto()
+    INCONSISTENT_GROUP_PROTOCOL = auto()
+    INVALID_COMMIT_OFFSET_SIZE = auto()
+    INVALID_GROUP_ID = auto()
+    INVALID_REQUEST = auto()
+    INVALID_SESSION_TIMEOUT = auto()
+    MEMBER_ID_REQUIRED = auto()
+    NON_EMPTY_GROUP = auto()
+    NOT_COORDINATOR = auto()
+    OFFSET_METADATA_TOO_LARGE = auto()
+    POLICY_VIOLATION = auto()
+    REBALANCE_IN_PROGRESS = auto()
+    UNKNOWN_MEMBER_ID = auto()
+    UNKNOWN_SERVER_ERROR = auto()
+    UNKNOWN_TOPIC_OR_PARTITION = auto()
+
+
+class Ticket(Generic[Reply]):
+    """Stands for a request that a later step may answer. Whoever takes one must answer it, once."""
+
+    __slots__ = ()
+
+
+@dataclass(slots=True)
+class Step:
+    """The time at which one request or timeout is handled, and all that comes of it.
+
+    The records are stored whole or not at all. Replies and effects wait until they, and all before them, are durable.
+    """
+
+    now_ms: int
+    records: list[Record] = field(default_factory=list)
+    replies: list[tuple[Ticket[Any], Any]] = field(default_factory=list)
+    effects: list[Callable[[], object]] = field(default_factory=list)
+    timers: dict[Hashable, int | None] = field(default_factory=dict)
+    """The new delay of each timer that changes, or None to cancel it."""
+
+    def write(self, key: bytes, value: bytes | None) -> None:
+        self.records.append(Record(key, value, self.now_ms))
+
+    def answer(self, ticket: Ticket[Reply], reply: Reply | Refusal) -> None:
+        self.replies.append((ticket, reply))
+
+    def schedule(self, timer: Hashable, delay_ms: int) -> None:
+        """Replaces any timer that is equal to this one."""
+        self.timers[timer] = max(delay_ms, 0)
+
+    def cancel(self, timer: Hashable) -> None:
+        self.timers[timer] = None
+
+
+class Machine(Protocol):
+    """The state of one partition. A step changes it at once, so after a failed write it is thrown away."""
+
+    def replay(self, record: Record) -> None:
+        """Applies a stored record. Raises MalformedError or NewerFormatError if it cannot be read."""
+
+    def resume(self, step: Step) -> None:
+        """Follows the last `replay`: starts timers, and issues unfinished effects again."""
+
+    def expire(self, step: Step, timer: Hashable) -> None: ...
+
+    def discard(self) -> None:
+        """Gives back what the machine holds of limits that it shares with others."""

@@ -1,0 +1,222 @@
+"""Runs a state machine on one partition: loads it, stores its records, keeps its timers and holds back its replies."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from kop.coordinator.machine import Machine, Refusal, Reply, Step, Ticket
+from kop.errors import DamageError, KopError, MalformedError, NewerFormatError, StorageError
+from kop.partition.partition import Partition
+from kop.partition.reading import read_batches
+from kop.records import build_batch, iter_records
+from kop.system.clock import Clock, Timer
+
+log = logging.getLogger(__name__)
+
+M = TypeVar("M", bound=Machine)
+
+LOAD_PATIENCE_MS = 2000
+"""How long a request waits for a load, before the client is told to try again."""
+MAX_WAITING_FOR_LOAD = 1000
+RELOAD_PAUSE_MS = 50
+_RECORDS_PER_TURN = 256
+
+
+@dataclass(slots=True)
+class _Tenure(Generic[M]):
+    """All that lasts from a load to the next failure."""
+
+    machine: M
+    leader_epoch: int
+    timers: dict[Hashable, Timer] = field(default_factory=dict)
+    unanswered: dict[Ticket[Any], asyncio.Future[Any]] = field(default_factory=dict)
+
+
+class _Waiting(NamedTuple):
+    operation: Callable[[Any, Step, Ticket[Any]], None]
+    reply: asyncio.Future[Any]
+    patience: Timer
+
+
+class Shard(Generic[M]):
+    """Operations take effect in the order of the calls. Their futures never raise: a failure is a Refusal."""
+
+    def __init__(self, partition: Partition, clock: Clock, new_machine: Callable[[], M]) -> None:
+        self._partition = partition
+        self._clock = clock
+        self._new_machine = new_machine
+        self._tenure: _Tenure[M] | None = None
+        self._waiting: deque[_Waiting] = deque()
+        self._out_of_service: Refusal | None = None
+        self._loader = asyncio.create_task(self._load(pause_first=False))
+
+    def run(self, operation: Callable[[M, Step], Reply | Refusal]) -> asyncio.Future[Reply | Refusal]:
+        """Runs an operation that returns its reply."""
+
+        def answer_at_once(machine: M, step: Step, ticket: Ticket[Reply]) -> None:
+            step.answer(ticket, operation(machine, step))
+
+        return self.submit(answer_at_once)
+
+    def submit(self, operation: Callable[[M, Step, Ticket[Reply]], None]) -> asyncio.Future[Reply | Refusal]:
+        """Runs an operation that answers its ticket, or leaves that to a later step."""
+        reply: asyncio.Future[Reply | Refusal] = asyncio.get_running_loop().create_future()
+        self._admit(operation, reply)
+        return reply
+
+    def notify(self, operation: Callable[[M, Step], None]) -> None:
+        """Runs an operation only if the machine is loaded. One that loads finds the news out in `resume`."""
+        if (tenure := self._current()) is not None:
+            self._step(tenure, partial(operation, tenure.machine))
+
+    async def close(self) -> None:
+        """Lets writes under way be answered, and sends every other request to look for its coordinator again."""
+        self._stop_serving(Refusal.NOT_COORDINATOR)
+        self._loader.cancel()
+        await asyncio.wait([self._loader])
+        if self._tenure is not None:
+            with suppress(KopError):
+                await self._partition.durable()
+        self._unload()
+
+    def _admit(self, operation: Callable[[M, Step, Ticket[Any]], None], reply: asyncio.Future[Any]) -> None:
+        if (tenure := self._current()) is not None:
+            ticket = Ticket[Any]()
+            tenure.unanswered[ticket] = reply
+            self._step(tenure, lambda step: operation(tenure.machine, step, ticket))
+        elif self._out_of_service is not None:
+            _settle(reply, self._out_of_service)
+        elif len(self._waiting) >= MAX_WAITING_FOR_LOAD:
+            _settle(reply, Refusal.COORDINATOR_LOAD_IN_PROGRESS)
+        else:
+            self._waiting.append(_Waiting(operation, reply, self._clock.call_later(LOAD_PATIENCE_MS, self._give_up)))
+
+    def _give_up(self) -> None:
+        oldest = self._waiting.popleft()
+        oldest.patience.cancel()
+        _settle(oldest.reply, Refusal.COORDINATOR_LOAD_IN_PROGRESS)
+
+    def _current(self) -> _Tenure[M] | None:
+        if self._out_of_service is not None:
+            return None
+        if self._tenure is not None and not self._holds(self._tenure.leader_epoch):
+            self._reload()
+        return self._tenure
+
+    def _holds(self, leader_epoch: int) -> bool:
+        """A partition that has been opened again may hold records that the machine has not seen."""
+        return self._partition.error is None and self._partition.leader_epoch == leader_epoch
+
+    def _step(self, tenure: _Tenure[M], decide: Callable[[Step], None]) -> None:
+        step = Step(self._clock.now_ms())
+        try:
+            decide(step)
+            if step.records:
+                self._partition.append(build_batch(step.records))
+        except Exception as error:
+            unexpected = not isinstance(error, StorageError)
+            log.error("The coordinator of %r reloads: %s", self._partition.label, error, exc_info=unexpected)
+            self._reload()
+            return
+        for key, delay_ms in step.timers.items():
+            if (replaced := tenure.timers.pop(key, None)) is not None:
+                replaced.cancel()
+            if delay_ms is not None:
+                tenure.timers[key] = self._clock.call_later(delay_ms, partial(self._expire, tenure, key))
+        if step.records or step.replies or step.effects:
+            self._partition.when_durable(partial(self._release, tenure, step))
+
+    def _expire(self, tenure: _Tenure[M], key: Hashable) -> None:
+        del tenure.timers[key]
+        self.notify(lambda machine, step: machine.expire(step, key))
+
+    def _release(self, tenure: _Tenure[M], step: Step, error: StorageError | None) -> None:
+        if tenure is not self._tenure:
+            return
+        if error is not None:
+            self._reload()
+            return
+        for ticket, reply in step.replies:
+            _settle(tenure.unanswered.pop(ticket), reply)
+        for effect in step.effects:
+            effect()
+
+    def _reload(self) -> None:
+        self._unload()
+        if self._out_of_service is None:
+            self._loader = asyncio.create_task(self._load(pause_first=True))
+
+    def _unload(self) -> None:
+        tenure, self._tenure = self._tenure, None
+        if tenure is not None:
+            tenure.machine.discard()
+            for timer in tenure.timers.values():
+                timer.cancel()
+            for reply in tenure.unanswered.values():
+                _settle(reply, Refusal.NOT_COORDINATOR)
+
+    def _stop_serving(self, refusal: Refusal) -> None:
+        self._out_of_service = refusal
+        self._readmit()
+
+    def _readmit(self) -> None:
+        waiting, self._waiting = self._waiting, deque()
+        for operation, reply, patience in waiting:
+            patience.cancel()
+            self._admit(operation, reply)
+
+    async def _load(self, *, pause_first: bool) -> None:
+        if pause_first:
+            await self._clock.sleep(RELOAD_PAUSE_MS)
+        try:
+            while (tenure := await self._try_to_load()) is None:
+                await self._clock.sleep(RELOAD_PAUSE_MS)
+        except Exception as error:
+            unexpected = not isinstance(error, DamageError)
+            log.error("The coordinator of %r is out of service: %s", self._partition.label, error, exc_info=unexpected)
+            self._stop_serving(Refusal.COORDINATOR_NOT_AVAILABLE)
+            return
+        self._tenure = tenure
+        self.notify(lambda machine, step: machine.resume(step))
+        self._readmit()
+
+    async def _try_to_load(self) -> _Tenure[M] | None:
+        """Returns None if trying again may help."""
+        machine = self._new_machine()
+        tenure = None
+        try:
+            await self._partition.ready()
+            await self._partition.durable()
+            leader_epoch = self._partition.leader_epoch
+            await self._replay(machine)
+            tenure = _Tenure(machine, leader_epoch)
+        except DamageError:
+            raise
+        except StorageError as error:
+            log.debug("The coordinator of %r cannot load yet: %s", self._partition.label, error)
+        finally:
+            if tenure is None:
+                machine.discard()
+        return tenure
+
+    async def _replay(self, machine: M) -> None:
+        replayed = 0
+        async for batch in read_batches(self._partition, self._partition.start_offset):
+            for record in iter_records(batch):
+                try:
+                    machine.replay(record)
+                except (MalformedError, NewerFormatError) as error:
+                    raise DamageError(f"The record at offset {record.offset} cannot be read: {error}") from error
+                replayed += 1
+                if replayed % _RECORDS_PER_TURN == 0:
+                    await asyncio.sleep(0)
+
+
+def _settle(reply: asyncio.Future[Any], value: object) -> None:
+    if not reply.done():  # It is cancelled if its client has gone.
+        reply.set_result(value)

@@ -1,0 +1,186 @@
+"""The records of `__consumer_offsets`, in Kafka's layouts. A key starts with its type, a value with its version."""
+
+import struct
+from typing import NamedTuple
+from uuid import UUID
+
+from kop.errors import MalformedError, NewerFormatError
+from kop.formats import check_version
+from kop.records.reader import Reader, put_uvarint
+
+MAX_STRING_SIZE = 2**15 - 1
+
+_OFFSET_KEY_TYPE = 1
+_GROUP_KEY_TYPE = 2
+_OFFSET_VALUE_VERSION = 4
+_GROUP_VALUE_VERSION = 3
+_TOPIC_ID_TAG = 0
+# Kafka has a field for this only in version 1, which has none for the topic id. Its readers pass over unknown tags.
+_EXPIRE_TIMESTAMP_TAG = 10_000
+
+_INT16 = struct.Struct(">h")
+_INT32 = struct.Struct(">i")
+_INT64 = struct.Struct(">q")
+_OFFSET_VALUE_HEAD = struct.Struct(">hqi")
+
+
+class OffsetKey(NamedTuple):
+    group_id: str
+    topic: str
+    partition: int
+
+    def pack(self) -> bytes:
+        head = _INT16.pack(_OFFSET_KEY_TYPE)
+        return head + _string(self.group_id) + _string(self.topic) + _INT32.pack(self.partition)
+
+
+class GroupKey(NamedTuple):
+    group_id: str
+
+    def pack(self) -> bytes:
+        return _INT16.pack(_GROUP_KEY_TYPE) + _string(self.group_id)
+
+
+class OffsetValue(NamedTuple):
+    topic_id: UUID
+    offset: int
+    leader_epoch: int
+    metadata: str
+    commit_timestamp: int
+    expire_timestamp: int | None = None
+    """Set if the commit asked for a retention time of its own."""
+
+    def pack(self) -> bytes:
+        out = bytearray(_OFFSET_VALUE_HEAD.pack(_OFFSET_VALUE_VERSION, self.offset, self.leader_epoch))
+        metadata = self.metadata.encode()
+        put_uvarint(out, len(metadata) + 1)
+        out += metadata + _INT64.pack(self.commit_timestamp)
+        tagged = {_TOPIC_ID_TAG: self.topic_id.bytes}
+        if self.expire_timestamp is not None:
+            tagged[_EXPIRE_TIMESTAMP_TAG] = _INT64.pack(self.expire_timestamp)
+        put_uvarint(out, len(tagged))
+        for tag, content in tagged.items():
+            put_uvarint(out, tag)
+            put_uvarint(out, len(content))
+            out += content
+        return bytes(out)
+
+
+class MemberValue(NamedTuple):
+    member_id: str
+    instance_id: str | None
+    client_id: str
+    client_host: str
+    rebalance_timeout_ms: int
+    session_timeout_ms: int
+    subscription: bytes
+    assignment: bytes
+
+    def pack(self) -> bytes:
+        names = (self.member_id, self.instance_id, self.client_id, self.client_host)
+        timeouts = struct.pack(">ii", self.rebalance_timeout_ms, self.session_timeout_ms)
+        return b"".join([*map(_string, names), timeouts, _sized(self.subscription), _sized(self.assignment)])
+
+
+class GroupValue(NamedTuple):
+    protocol_type: str
+    generation: int
+    protocol: str | None
+    leader_id: str | None
+    state_timestamp: int
+    members: tuple[MemberValue, ...]
+
+    def pack(self) -> bytes:
+        head = _INT16.pack(_GROUP_VALUE_VERSION) + _string(self.protocol_type) + _INT32.pack(self.generation)
+        head += _string(self.protocol) + _string(self.leader_id)
+        head += struct.pack(">qi", self.state_timestamp, len(self.members))
+        return b"".join([head, *(member.pack() for member in self.members)])
+
+
+def is_storable(text: str) -> bool:
+    return len(text) <= MAX_STRING_SIZE // 4 or len(text.encode()) <= MAX_STRING_SIZE
+
+
+def unpack_key(data: bytes | None) -> OffsetKey | GroupKey:
+    reader = Reader(memoryview(data or b""))
+    key_type = reader.int16()
+    if key_type == _OFFSET_KEY_TYPE:
+        return OffsetKey(_read_string(reader), _read_string(reader), reader.int32())
+    if key_type == _GROUP_KEY_TYPE:
+        return GroupKey(_read_string(reader))
+    raise NewerFormatError(f"It has key type {key_type}, which this release of kop does not know: upgrade kop.")
+
+
+def unpack_offset_value(data: bytes) -> OffsetValue:
+    reader = _open_value(data, _OFFSET_VALUE_VERSION, "The offset commit")
+    offset, leader_epoch = reader.int64(), reader.int32()
+    metadata = _read_text(reader, reader.uvarint() - 1)
+    commit_timestamp = reader.int64()
+    tagged = {reader.uvarint(): reader.take(reader.uvarint()) for _ in range(reader.uvarint())}
+    topic_id = bytes(tagged.get(_TOPIC_ID_TAG, b""))
+    if len(topic_id) != 16:
+        raise MalformedError("the offset commit has no topic id")
+    expiry = tagged.get(_EXPIRE_TIMESTAMP_TAG)
+    expire_timestamp = None if expiry is None else Reader(expiry).int64()
+    return OffsetValue(UUID(bytes=topic_id), offset, leader_epoch, metadata, commit_timestamp, expire_timestamp)
+
+
+def unpack_group_value(data: bytes) -> GroupValue:
+    reader = _open_value(data, _GROUP_VALUE_VERSION, "The group")
+    return GroupValue(
+        protocol_type=_read_string(reader),
+        generation=reader.int32(),
+        protocol=_read_nullable_string(reader),
+        leader_id=_read_nullable_string(reader),
+        state_timestamp=reader.int64(),
+        members=tuple(_read_member(reader) for _ in range(reader.int32())),
+    )
+
+
+def _read_member(reader: Reader) -> MemberValue:
+    return MemberValue(
+        member_id=_read_string(reader),
+        instance_id=_read_nullable_string(reader),
+        client_id=_read_string(reader),
+        client_host=_read_string(reader),
+        rebalance_timeout_ms=reader.int32(),
+        session_timeout_ms=reader.int32(),
+        subscription=bytes(reader.take(reader.int32())),
+        assignment=bytes(reader.take(reader.int32())),
+    )
+
+
+def _open_value(data: bytes, version: int, what: str) -> Reader:
+    reader = Reader(memoryview(data))
+    found = reader.int16()
+    check_version(found, version, what)
+    if found != version:
+        raise MalformedError(f"kop has never written version {found} of this value")
+    return reader
+
+
+def _string(text: str | None) -> bytes:
+    if text is None:
+        return _INT16.pack(-1)
+    encoded = text.encode()
+    return _INT16.pack(len(encoded)) + encoded
+
+
+def _sized(data: bytes) -> bytes:
+    return _INT32.pack(len(data)) + data
+
+
+def _read_string(reader: Reader) -> str:
+    return _read_text(reader, reader.int16())
+
+
+def _read_nullable_string(reader: Reader) -> str | None:
+    size = reader.int16()
+    return None if size == -1 else _read_text(reader, size)
+
+
+def _read_text(reader: Reader, size: int) -> str:
+    try:
+        return str(reader.take(size), "utf-8")
+    except UnicodeDecodeError as error:
+        raise MalformedError("a string is not UTF-8") from error
