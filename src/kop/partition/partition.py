@@ -180,6 +180,7 @@ class Partition:
             self._refuse(StorageError("The broker is stopping."))
             await state.save()
             await managed.close()
+            self._changed(ANYTHING)
 
     async def abandon(self) -> None:
         """Stops all use of the partition, because its topic is being deleted."""
