@@ -1,0 +1,36 @@
+"""ListGroups, with its filters on state and on type."""
+
+from kop.coordinator.groups.messages import GroupListing
+from kop.coordinator.machine import Refusal
+from kop.protocol.kafka.api import RequestContext
+from kop.protocol.kafka.codec import Messages, Struct
+from kop.protocol.kafka.coordinated import Outcome, code_of, respond_to_all
+
+MESSAGES = Messages("ListGroups")
+Response = MESSAGES.Response
+
+
+def handle(context: RequestContext, request: Struct) -> Outcome:
+    states = {state.strip().lower() for state in request.states_filter}
+    types = {group_type.lower() for group_type in request.types_filter}
+
+    def complete(replies: list[list[GroupListing] | Refusal]) -> Struct:
+        groups = []
+        for reply in replies:
+            if isinstance(reply, Refusal):
+                # A client that asks every broker has no other coordinator to look for, but it does try again.
+                refusal = Refusal.COORDINATOR_NOT_AVAILABLE if reply is Refusal.NOT_COORDINATOR else reply
+                return Response(error_code=code_of(refusal))
+            groups += [
+                Response.ListedGroup(
+                    group_id=group.group_id,
+                    protocol_type=group.protocol_type,
+                    group_state=group.state.value,
+                    group_type=group.group_type,
+                )
+                for group in reply
+                if (not states or group.state.value.lower() in states) and (not types or group.group_type in types)
+            ]
+        return Response(groups=groups)
+
+    return respond_to_all(context.coordinators.groups.list_groups(), complete)
