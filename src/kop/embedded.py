@@ -10,7 +10,8 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+import warnings
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +31,7 @@ Topics = str | Iterable[str] | Mapping[str, int]
 
 _DEFAULTS = {"kafkaListeners": "PLAINTEXT://127.0.0.1:0", "groupInitialRebalanceDelayMs": "0"}
 _numbers = itertools.count(1)
+_warning_filters_lock = threading.Lock()
 
 
 class Broker:
@@ -163,7 +165,8 @@ class Broker:
             # The caller may change its working directory while the broker runs.
             directory = self._wanted.data_directory.absolute()
         settings = replace(self._wanted, data_directory=directory)
-        server = self._run(settings)
+        with _without_import_warnings():
+            server = self._run(settings)
         if "kafka" in server.listeners:
             settings = replace(settings, kafka_listeners=tuple(server.listeners["kafka"]))
             self._bootstrap_servers = parse_listeners(server.advertised["kafka"])[0].address
@@ -259,6 +262,14 @@ def _as_text(value: object) -> str:
     if isinstance(value, list | tuple | set) and not isinstance(value, Listener):
         return ",".join(map(str, value))
     return str(value)
+
+
+@contextlib.contextmanager
+def _without_import_warnings() -> Iterator[None]:
+    """Before Python 3.13, kafka-python warns 300 times as it loads. A suite that makes warnings errors would fail."""
+    with _warning_filters_lock, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(read|open)_text is deprecated", DeprecationWarning, "kafka|importlib")
+        yield
 
 
 def _hold_port(listener: Listener, cleanup: contextlib.ExitStack) -> None:
