@@ -42,12 +42,13 @@ class TopicNames:
             raise _invalid(text, "use 1 to 249 ASCII letters, digits, '.', '_' and '-'")
         if not (_TENANT_OR_NAMESPACE.fullmatch(name.tenant) and _TENANT_OR_NAMESPACE.fullmatch(name.namespace)):
             raise _invalid(text, "a tenant or namespace has 1 to 249 ASCII letters, digits, '.', '_', '-', '=' and ':'")
+        if name.local_name == OFFSETS_TOPIC and name != self.offsets_topic:
+            raise _invalid(text, f"{OFFSETS_TOPIC} is the name of the broker's own topic")
         return name
 
     def shortest(self, name: TopicName) -> str:
         """The shortest text that `parse` reads as this name."""
-        at_home = name[:2] == self._home and name.local_name != OFFSETS_TOPIC
-        return name.local_name if at_home or name == self.offsets_topic else "/".join(name)
+        return name.local_name if name[:2] == self._home or name == self.offsets_topic else "/".join(name)
 
 
 def _invalid(text: str, remedy: str) -> InvalidTopicError:

@@ -41,7 +41,7 @@ class ManagedLedger:
         self.open_ledger: OpenLedger | None = None
         self._version = version
         self._writable: OpenLedger | None = None  # None between ledgers, when appends wait in the backlog.
-        self._backlog: list[tuple[bytes, memoryview, int, int, int, int]] = []
+        self._backlog: deque[tuple[bytes, memoryview, int, int, int, int]] = deque()
         self._waiters: deque[tuple[int, Waiter]] = deque()
         self._changing_chain = asyncio.Lock()
         self._rolling = False
@@ -88,6 +88,7 @@ class ManagedLedger:
         else:
             ledger.append(head, payload, offset, span, timestamp, now_ms)
             if ledger.is_full(now_ms):
+                self._writable = None if ledger.is_quick_to_seal else ledger
                 self._start_rolling()
 
     def when_durable(self, waiter: Waiter) -> None:
@@ -191,16 +192,20 @@ class ManagedLedger:
         info = LedgerInfo(writer.ledger_id, self.chain.epoch, self.end_offset, self.end_offset)
         await self._store_chain(replace(self.chain, ledgers=(*self.chain.ledgers, info)))
         self._raise_if_failed()
-        self.open_ledger = self._writable = ledger = OpenLedger(writer, info, self.context)
-        backlog, self._backlog = self._backlog, []
-        for entry in backlog:
-            ledger.append(*entry)
+        self.open_ledger = ledger = OpenLedger(writer, info, self.context)
+        now_ms = self.context.clock.now_ms()
+        while self._backlog:
+            ledger.append(*self._backlog.popleft())
+            if ledger.is_full(now_ms):
+                return
+        self._writable = ledger
 
     async def _seal(self) -> None:
         ledger = self.open_ledger
         if ledger is None:
             return
-        await ledger.writer.prepare_to_seal()
+        if self._writable is not None and not ledger.is_quick_to_seal:
+            await ledger.writer.prepare_to_seal()
         self._writable = None
         await ledger.writer.seal()
         self._raise_if_failed()

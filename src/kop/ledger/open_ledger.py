@@ -8,6 +8,8 @@ from kop.ledger.index import LedgerIndex
 from kop.ledger.store import LedgerWriter
 from kop.ledger.tail_cache import TailCache
 
+_QUICK_TO_SEAL_BYTES = 8 * 1024 * 1024
+
 
 class OpenLedger:
     def __init__(self, writer: LedgerWriter, info: LedgerInfo, context: LedgerContext) -> None:
@@ -19,6 +21,7 @@ class OpenLedger:
         self._created_ms = context.clock.now_ms()
         self._length = 0
         self._entries = 0
+        self._full = False
         self._max_timestamp = -1
         self._unconfirmed: deque[tuple[int, int, int, int]] = deque()
 
@@ -40,11 +43,18 @@ class OpenLedger:
         while info.length < length:
             info.length, info.end_offset, info.max_timestamp, info.last_append_ms = self._unconfirmed.popleft()
 
+    @property
+    def is_quick_to_seal(self) -> bool:
+        """If not, the ledger takes appends past its limit while most of it is synced, so that producers never stall."""
+        return self._length < _QUICK_TO_SEAL_BYTES
+
     def is_full(self, now_ms: int) -> bool:
+        """Once true, it stays true, even if the clock is set back."""
         rollover = self._rollover
         age_ms = now_ms - self._created_ms
-        return (
+        self._full = self._full or (
             self._length >= rollover.max_bytes
             or age_ms >= rollover.max_age_ms
             or (self._entries >= rollover.max_entries and age_ms >= rollover.min_age_ms)
         )
+        return self._full
