@@ -1,0 +1,83 @@
+"""Gets a current catalog from a data directory, with read access only and no lock. Every call blocks."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from time import monotonic, sleep
+
+from kop.errors import DamageError, NewerFormatError, StorageError
+from kop.ledger.catalog import PublishedPartition, unpack_catalog
+from kop.ledger.local.manifest import Manifest, ManifestFile, StoreState
+from kop.system.disk import Disk
+
+SILENCE_LIMIT_S = 10.0
+_POLL_INTERVAL_S = 0.02
+# The first change may end a publication that began before the call. The second began after it.
+_CHANGES_UNTIL_CURRENT = 2
+
+
+class DirectCatalog:
+    def __init__(self, data_directory: Path, disk: Disk, silence_limit_s: float = SILENCE_LIMIT_S) -> None:
+        self._directory = data_directory
+        self._disk = disk
+        self._file = ManifestFile(data_directory, disk)
+        self._silence_limit_s = silence_limit_s
+
+    def current(self, wanted: Callable[[PublishedPartition], bool]) -> list[PublishedPartition]:
+        """Returns every partition. The wanted ones are readable, and cover all that was durable before the call.
+
+        A live broker shows itself by changing the manifest, so no two clocks are compared. Raises StorageError.
+        """
+        version = self._version()
+        changes = 0
+        while True:
+            state, catalog = self._read()
+            if state is StoreState.STOPPED or (state is StoreState.RUNNING and changes >= _CHANGES_UNTIL_CURRENT):
+                partitions = unpack_catalog(catalog)
+                if state is StoreState.STOPPED or not any(each.loading and wanted(each) for each in partitions):
+                    break
+            version = self._next_version(version)
+            changes += 1
+        for each in partitions:
+            if (each.loading or each.problem is not None) and wanted(each):
+                raise StorageError(f"Partition {each.index} of {each.topic!r} cannot be read. {each.problem}")
+        return partitions
+
+    def mentions(self, topic_id: str) -> bool:
+        """Looks at the manifest as it is, without waiting or parsing."""
+        self._version()
+        return topic_id.encode() in self._read().catalog
+
+    def _version(self) -> tuple[int, int]:
+        try:
+            # Opening makes a network file system ask its server, where a bare stat may be answered from a cache.
+            with self._disk.opened(self._file.path) as file:
+                status = os.fstat(file)
+        except OSError as error:
+            raise StorageError(
+                f"Cannot read {str(self._file.path)!r} on {os.uname().nodename} ({error.strerror}): name the "
+                "broker's dataDirectory, and mount it readably at that path on every machine that reads it."
+            ) from error
+        return status.st_ino, status.st_mtime_ns
+
+    def _next_version(self, last: tuple[int, int]) -> tuple[int, int]:
+        deadline = monotonic() + self._silence_limit_s
+        while (version := self._version()) == last:
+            if monotonic() > deadline:
+                raise self._unclean_stop(f"has not changed for {self._silence_limit_s:g} s")
+            sleep(_POLL_INTERVAL_S)
+        return version
+
+    def _read(self) -> Manifest:
+        try:
+            return self._file.read()
+        except NewerFormatError:
+            raise
+        except DamageError as error:
+            raise self._unclean_stop("is damaged") from error
+
+    def _unclean_stop(self, symptom: str) -> StorageError:
+        return StorageError(
+            f"The manifest in {str(self._directory)!r} {symptom}, so the broker did not stop cleanly and a read "
+            "could miss records: start the broker once on this directory."
+        )

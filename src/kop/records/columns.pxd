@@ -1,0 +1,42 @@
+cimport cython
+
+from kop.records.batch cimport BatchHeader, RecordScanner, read_header
+
+cdef long long _MAX_TIMESTAMP_MS
+
+
+@cython.final
+cdef class _BinaryBuilder:
+    cdef unsigned char[::1] validity, data
+    cdef int[::1] bounds
+
+    @cython.locals(used=Py_ssize_t)
+    cdef Py_ssize_t put(self, Py_ssize_t row, RecordScanner records, Py_ssize_t start, Py_ssize_t size) except -1
+
+    @cython.locals(larger='unsigned char[::1]')
+    cdef void _grow(self, Py_ssize_t used, Py_ssize_t capacity) except *
+
+    cdef copy(self, Py_ssize_t rows)
+
+
+@cython.final
+cdef class ColumnBuilder:
+    cdef long long start_offset, end_offset
+    cdef Py_ssize_t run_size, row_size, size
+    cdef readonly Py_ssize_t rows
+    cdef _BinaryBuilder keys, values
+    cdef long long[::1] offsets, timestamps_us
+    cdef int[::1] timestamp_types
+    cdef RecordScanner records
+
+    @cython.locals(header=BatchHeader)
+    cpdef begin(self, batch)
+
+    @cython.locals(records=RecordScanner, offset=cython.longlong)
+    cpdef bint fill(self) except -1
+
+    @cython.locals(row=Py_ssize_t)
+    cdef void _add_row(self, RecordScanner records, long long offset) except *
+
+    @cython.locals(rows=Py_ssize_t)
+    cpdef take(self)
