@@ -1,0 +1,297 @@
+"""One seed's run: several lives of a broker with faults, a last one in which they stop, and a final audit."""
+
+import asyncio
+import logging
+import sqlite3
+from contextlib import ExitStack, closing, suppress
+from enum import Enum
+from pathlib import Path
+from random import Random
+from unittest.mock import patch
+
+from kop.config.settings import Settings
+from kop.coordinator.service import Coordinators
+from kop.errors import DamageError, StartupError, StorageError
+from kop.server import Server
+from kop.system import System
+from tests.support.simulation import clients
+from tests.support.simulation.database import SimulatedConnection
+from tests.support.simulation.device import Device
+from tests.support.simulation.disk import SimulatedDisk
+from tests.support.simulation.faults import Crash, Faults
+from tests.support.simulation.history import History
+from tests.support.simulation.loop import SteppedWorker, VirtualClock, VirtualLoop
+
+_DIRECTORY = Path("/simulated")
+_LIVES = 6
+_PATIENCE_S = 30
+_FILE_FAULTS = ("create", "write", "read", "sync", "sync-directory", "truncate", "rename", "remove")
+_METADATA_FAULTS = ("before-commit", "after-commit")
+
+
+class Mode(Enum):
+    JOURNAL = "journal"
+    """Crashes and power losses lose nothing."""
+    NO_JOURNAL = "no-journal"
+    """Crashes of the process lose nothing."""
+    NO_JOURNAL_POWER_LOSS = "no-journal-power-loss"
+    """Power losses leave a prefix of each log."""
+
+
+class SimulationError(AssertionError):
+    pass
+
+
+def simulate(seed, mode, disk_class=SimulatedDisk):
+    """Returns the trace of every step, or raises SimulationError."""
+    simulation = _Simulation(seed, mode, disk_class)
+    try:
+        simulation.run()
+    except Exception as error:
+        raise SimulationError(
+            f"Seed {seed} failed in the mode {mode.value}: {error}\nReplay it with KOP_SIMULATION_FIRST_SEED={seed} "
+            "KOP_SIMULATION_SEEDS=1. Its last steps:\n" + "\n".join(simulation.trace[-60:])
+        ) from error
+    return simulation.trace
+
+
+class _Simulation:
+    def __init__(self, seed, mode, disk_class):
+        self.trace = []
+        self._random = random = Random(f"{seed} {mode.value}")
+        self._mode = mode
+        self._disk_class = disk_class
+        self._device = Device(sector_size=random.choice([64, 512]))
+        self._database = sqlite3.connect(":memory:", isolation_level=None)
+        self._now_s = 0.0
+        retention_ms = random.choice([None, 1500])
+        self._history = History(retention_ms)
+        self._settings = Settings(
+            data_directory=_DIRECTORY,
+            messaging_protocols=(),
+            journal_sync_data=mode is Mode.JOURNAL,
+            managed_ledger_max_entries_per_ledger=random.choice([3, 12, 60]),
+            managed_ledger_min_ledger_rollover_time_minutes=0,
+            managed_ledger_cache_size_mb=random.choice([0, 1]),
+            default_retention_time_in_minutes=-1 if retention_ms is None else retention_ms / 60_000,
+            retention_check_interval_in_seconds=0.3,
+            offsets_topic_num_partitions=2,
+        )
+        places = [(clients.KEPT, 0), (clients.KEPT, 0), (clients.KEPT, 1), (clients.KEPT, 2), (clients.PASSING, 1)]
+        self._producers = [clients.Producer(*place) for place in places]
+
+    def run(self):
+        with closing(self._database), self._environment():
+            for _ in range(_LIVES):
+                self._live(self._draw_faults(), self._serve_for_a_while)
+                if self._mode is not Mode.NO_JOURNAL and self._random.random() < 0.7:
+                    self._lose_power(loses_writes=self._mode is Mode.NO_JOURNAL_POWER_LOSS)
+            self._live(self._no_faults(), self._heal_without_a_restart)
+            # Nothing is lost after a clean stop, in any mode.
+            self._lose_power(loses_writes=False)
+            self._live(self._no_faults(), self._audit_and_stop)
+            self._history.check_order()
+            assert not self._history.violations, self._history.violations[0]
+
+    def _environment(self):
+        """Seeds ids and salts, and shrinks intervals so that a few seconds of a few records reach them all."""
+        random = self._random
+        stack = ExitStack()
+        for name, value in {
+            "os.urandom": Random(random.random()).randbytes,
+            "kop.ledger.local.store.CHECKPOINT_INTERVAL_MS": random.choice([200, 700, 60_000]),
+            "kop.partition.snapshots.SNAPSHOT_BYTES": random.choice([2000, 20_000]),
+            "kop.partition.snapshots.SNAPSHOT_INTERVAL_MS": random.choice([300, 60_000]),
+            "kop.ledger.index.INDEX_INTERVAL": 1000,
+        }.items():
+            stack.enter_context(patch(name, value))
+        logger = logging.getLogger("kop")
+        stack.enter_context(patch.multiple(logger, handlers=[_LogWatcher(self.trace, self._history)], propagate=False))
+        return stack
+
+    def _no_faults(self):
+        return Faults(Random(self._random.random()), self.trace)
+
+    def _draw_faults(self):
+        faults = self._no_faults()
+        # Evenly over the orders of magnitude, so that many crashes fall in recovery.
+        faults.steps_until_crash = int(2 ** self._random.uniform(3, 13))
+        faults.rates = self._draw_rates(self._random)
+        return faults
+
+    def _draw_rates(self, random):
+        kinds = random.sample(_FILE_FAULTS + _METADATA_FAULTS, random.choice([0, 1, 3]))
+        rates = {kind: random.choice([0.003, 0.03]) for kind in kinds}
+        if self._mode is Mode.JOURNAL and "sync" in rates:  # Without a journal, the page cache has the only copy.
+            rates["evict"] = 0.3
+        return rates
+
+    def _lose_power(self, *, loses_writes):
+        self.trace.append("power loss")
+        self._device.lose_power(self._random)
+        if loses_writes:
+            self._history.may_have_lost_a_suffix = True
+            for producer in self._producers:
+                producer.start_afresh()
+
+    def _live(self, faults, script):
+        """Runs one process until its script ends or it crashes."""
+        self.trace.append("start")
+        violations = self._history.violations
+        loop = VirtualLoop(self._now_s)
+        loop.set_exception_handler(lambda _, context: violations.append(f"an error escaped: {context}"))
+        disk = self._disk_class(self._device, faults)
+        system = System(
+            VirtualClock(loop),
+            disk,
+            lambda _name, threads: SteppedWorker(faults, threads),
+            lambda _path: SimulatedConnection(self._database, faults),
+        )
+        life = _Life(Server(self._settings, system), faults, self._history)
+        try:
+            with suppress(Crash):
+                loop.run_until_complete(asyncio.wait_for(script(life), 3 * _PATIENCE_S))
+                self._history.expect(not disk.open_files, f"files were left open: {disk.open_files}")
+        finally:
+            found, steps = violations + disk.violations, len(self.trace)
+            self._now_s = loop.time() + self._random.random()
+            faults.has_crashed = True
+            loop.discard()
+            self._database.rollback()
+            del violations[:], self.trace[steps:]  # What a dead process says as it is unwound reaches nobody.
+            assert not found, found[0]
+
+    async def _serve_for_a_while(self, life):
+        if await life.start():
+            life.spawn(self._work(life))
+            life.spawn(_fill_the_disk_at_times(life.session, life.faults))
+            await asyncio.sleep(life.faults.random.uniform(0.2, 2))
+        await life.stop()
+
+    async def _heal_without_a_restart(self, life):
+        assert await life.start(), "the broker does not start"
+        life.faults.rates = self._draw_rates(life.faults.random)
+        life.spawn(self._work(life))
+        filling = life.spawn(_fill_the_disk_at_times(life.session, life.faults))
+        await asyncio.sleep(1)
+        filling.cancel()
+        life.faults.stop()
+        before = self._progress()
+        await _until(
+            lambda: all(now > then + 5 for now, then in zip(self._progress(), before, strict=True)),
+            lambda: f"no progress after the faults stopped: from {before} to {self._progress()}",
+        )
+        await life.end_clients()
+        await _until(lambda: not self._leaks(life), lambda: f"files leaked or are missing: {self._leaks(life)}")
+        await life.stop()
+
+    async def _audit_and_stop(self, life):
+        assert await life.start(), "the broker does not start"
+        await clients.audit(life.session)
+        await life.stop()
+        journals = self._device.directories[_DIRECTORY / "journal"].files
+        assert len(journals) <= 1, f"journal files leaked: {list(journals)}"
+
+    async def _work(self, life):
+        session = life.session
+        if self._history.may_have_lost_a_suffix:
+            await clients.audit(session)  # It learns where the logs end, so nobody may write before it has.
+        else:
+            life.spawn(clients.audit(session))
+        life.spawn(clients.manage_topics(session))
+        life.spawn(clients.follow_logs(session))
+        life.spawn(clients.follow_catalog(session, _DIRECTORY, SimulatedDisk(self._device, Faults())))
+        for producer in self._producers:
+            life.spawn(producer.run(session, typical_pause_ms=session.random.choice([30, 150])))
+        for group in clients.GROUPS:
+            life.spawn(clients.commit_offsets(session, group))
+
+    def _progress(self):
+        commits = [self._history.commits_shown[group] for group in clients.GROUPS]
+        return [producer.acknowledged for producer in self._producers] + commits
+
+    def _leaks(self, life):
+        partitions = life.server.service.topics.partitions()
+        if refusals := [partition.error for partition in partitions if partition.error]:
+            return refusals
+        in_use = {f"{ledger.ledger_id:012d}" for partition in partitions for ledger in partition.log.chain.ledgers}
+        names = self._device.directories[_DIRECTORY / "ledgers"].files
+        leaked = [name for name in names if name.partition(".")[0] not in in_use]
+        return leaked + [stem for stem in in_use if f"{stem}.ledger" not in names]
+
+
+class _Life:
+    """One broker process, and the tasks of the clients that are connected to it."""
+
+    def __init__(self, server, faults, history):
+        self.server = server
+        self.faults = faults
+        self.session = None
+        self._history = history
+        self._coordinators = None
+        self._clients = []
+
+    async def start(self):
+        try:
+            await self.server.start()
+            coordinators = Coordinators(self.server.service)
+            await coordinators.start()
+        except (StartupError, StorageError) as error:
+            self.faults.trace.append(f"no start: {error}")
+            self._history.expect(not isinstance(error.__cause__, DamageError), f"damage: {error}")
+            return False
+        self._coordinators = coordinators
+        self.session = clients.Session(self.server.service, coordinators.groups, self._history, self.faults.random)
+        return True
+
+    def spawn(self, work):
+        task = asyncio.create_task(work)
+        task.add_done_callback(self._client_ended)
+        self._clients.append(task)
+        return task
+
+    async def end_clients(self):
+        self.session.is_ending = True
+        await asyncio.wait(self._clients)
+
+    async def stop(self):
+        self.faults.trace.append("stop")
+        if self._clients:
+            await self.end_clients()
+        if self._coordinators is not None:
+            await self._coordinators.close()
+        await self.server.close()
+
+    def _client_ended(self, task):
+        if not task.cancelled() and not isinstance(task.exception(), Crash):
+            task.result()
+
+
+class _LogWatcher(logging.Handler):
+    """The broker logs a traceback only for an error that it did not expect."""
+
+    def __init__(self, trace, history):
+        super().__init__(logging.ERROR)
+        self._trace = trace
+        self._history = history
+
+    def emit(self, record):
+        self._trace.append(f"log: {record.getMessage()}")
+        self._history.expect(not record.exc_info, f"the broker logged: {self.format(record)}")
+
+
+async def _fill_the_disk_at_times(session, faults):
+    while True:
+        await session.pause(2000)
+        faults.is_low_on_room, faults.is_full = faults.random.choice([(True, False), (False, True), (True, True)])
+        faults.trace.append("fault: no room")
+        await session.pause(150)
+        faults.is_low_on_room = faults.is_full = False
+
+
+async def _until(holds, describe):
+    for _ in range(_PATIENCE_S * 10):
+        if holds():
+            return
+        await asyncio.sleep(0.1)
+    raise AssertionError(describe())
