@@ -16,7 +16,7 @@ class Repair:
         self._journal = journal
         self._disk = disk
 
-    def repair_tails(self, synced_lengths: Mapping[int, int], *, journaled: bool) -> dict[int, int]:
+    def repair_tails(self, synced_lengths: Mapping[int, int]) -> dict[int, int]:
         """Makes the ledgers that were open at a crash whole and durable, and returns their lengths.
 
         Nothing that was synced or journaled is cut off, even if it is damaged: reads report that.
@@ -33,17 +33,17 @@ class Repair:
                         with self._disk.opened(self._files.path(piece.ledger_id), create=True) as file:
                             self._disk.write(file, LEDGER_HEADER_SIZE + piece.position, [piece.frames])
             for ledger_id, length in lengths.items():
-                lengths[ledger_id] = self._settle_end(ledger_id, length, rewrite=journaled)
+                lengths[ledger_id] = self._settle_end(ledger_id, length)
             self._disk.sync_directory(self._files.directory)
         return lengths
 
-    def _settle_end(self, ledger_id: int, length: int, *, rewrite: bool) -> int:
+    def _settle_end(self, ledger_id: int, length: int) -> int:
         """Keeps the whole frames that follow `length`: without a journal, they have been acknowledged."""
         with self._disk.opened(self._files.path(ledger_id), create=True) as file:
             file_length = self._disk.size(file) - LEDGER_HEADER_SIZE
             while length < file_length and (frames := self._whole_frames(file, ledger_id, file_length, length)):
-                if rewrite:  # After a failed sync, the page cache can hold bytes that it will never write by itself.
-                    self._disk.write(file, LEDGER_HEADER_SIZE + length, [frames])
+                # After a failed sync, the page cache can hold bytes that it will never write by itself.
+                self._disk.write(file, LEDGER_HEADER_SIZE + length, [frames])
                 length += len(frames)
             if length < file_length:
                 self._disk.truncate(file, LEDGER_HEADER_SIZE + length)

@@ -260,9 +260,7 @@ class LocalLedgerStore:
         unsealed = {state.ledger_id: state.synced_length for state in self._ledgers.values() if not state.sealed}
         if unsealed:
             log.info("Repairing the tails of %d ledgers after an unclean stop", len(unsealed))
-            lengths = await self._sync_worker.run(
-                partial(self._repair.repair_tails, unsealed, journaled=self._journaled)
-            )
+            lengths = await self._sync_worker.run(partial(self._repair.repair_tails, unsealed))
 
             async def seal(ledger_id: int) -> None:
                 self._ledgers[ledger_id].length = lengths[ledger_id]
