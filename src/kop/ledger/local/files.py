@@ -51,12 +51,12 @@ class LedgerFiles:
         with as_storage_error("read", path):
             try:
                 with self._disk.opened(path) as file:
-                    self._check_header(file, ledger_id)
+                    self.check_header(file, ledger_id)
                     return self.read_frames(file, ledger_id, length, position, size, at_least_one)
             except FileNotFoundError as error:
                 raise LedgerGoneError(f"The ledger file {str(path)!r} is missing.") from error
 
-    def _check_header(self, file: int, ledger_id: int) -> None:
+    def check_header(self, file: int, ledger_id: int) -> None:
         where = repr(str(self.path(ledger_id)))
         if int.from_bytes(_FORMAT.unpack(self._disk.read(file, 0, LEDGER_HEADER_SIZE), where)) != ledger_id:
             raise DamageError(f"The file {where} is damaged at position 0: it holds another ledger.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from kop.errors import DamageError
+from kop.errors import DamageError, NewerFormatError
 from kop.ledger.local.files import LEDGER_HEADER_SIZE, LedgerFiles
 from kop.ledger.local.journal import Journal
 from kop.system.disk import Disk, as_storage_error
@@ -24,6 +24,7 @@ class Repair:
         lengths = dict(synced_lengths)
         with as_storage_error("repair the ledgers in", self._files.directory):
             for ledger_id, synced_length in synced_lengths.items():
+                self._refuse_newer_format(ledger_id)
                 if synced_length == 0:
                     self._files.create(ledger_id)  # Neither its name nor its header need have reached the disk.
             for piece in self._journal.replay():
@@ -36,6 +37,16 @@ class Repair:
                 lengths[ledger_id] = self._settle_end(ledger_id, length)
             self._disk.sync_directory(self._files.directory)
         return lengths
+
+    def _refuse_newer_format(self, ledger_id: int) -> None:
+        """A later release's frames would pass for a torn tail, and be cut off."""
+        try:
+            with self._disk.opened(self._files.path(ledger_id)) as file:
+                self._files.check_header(file, ledger_id)
+        except NewerFormatError:
+            raise
+        except (FileNotFoundError, DamageError):
+            pass  # If it was never synced it is written again, and otherwise reads report it.
 
     def _settle_end(self, ledger_id: int, length: int) -> int:
         """Keeps the whole frames that follow `length`: without a journal, they have been acknowledged."""
