@@ -22,6 +22,7 @@ class LedgerState:
     sealed: bool = False
     sync_failed: bool = False
     header_checked: bool = False
+    deleted: bool = False
     changing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @classmethod

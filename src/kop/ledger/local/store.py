@@ -126,7 +126,7 @@ class LocalLedgerStore:
             if not state.sealed:  # Or a restart would try to repair a file that is meant to be gone.
                 await state.record(self._metadata, state.synced_length, sealed=True)
             self._writers.pop(ledger_id, None)
-            state.header_checked = False
+            state.header_checked, state.deleted = False, True
             self._pool.discard(ledger_id)
             await self._sync_worker.run(partial(self._files.remove, ledger_id))
             await state.delete_record(self._metadata)
@@ -144,6 +144,10 @@ class LocalLedgerStore:
             frames = await self._file_worker.run(
                 partial(self._files.read, ledger_id, state.length, position, size, at_least_one)
             )
+        except LedgerGoneError as error:
+            if state.deleted:
+                raise
+            raise DamageError(str(error)) from error
         except DamageError as error:
             if state.sync_failed:  # The journal still has the bytes, and the file is about to be replaced.
                 raise StorageError(f"Ledger {ledger_id} is being rewritten after a failed sync.") from error
