@@ -120,6 +120,16 @@ def test_an_index_is_rebuilt(rig, harm):
     assert path.read_bytes() == whole
 
 
+def test_a_damaged_index_is_reported_by_its_file(rig, caplog):
+    topic, _ = fill(rig)
+    rig.stop()
+    path = rig.file_holding(VALUES[0]).with_suffix(".index")
+    flip(path, 20)
+
+    rig.start().read_values(topic, 13)
+    assert reported_position(caplog.text, path) == 0
+
+
 def test_a_damaged_snapshot_is_reported_and_rebuilt(rig, caplog):
     topic, batches = fill(rig)
     rig.stop()

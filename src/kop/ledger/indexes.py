@@ -84,8 +84,10 @@ class Indexes:
 
     async def _stored(self, ledger: LedgerInfo, length: int) -> LedgerIndex | None:
         data = await self._store.read_index(ledger.ledger_id)
+        if data is None:
+            return None
         try:
-            return None if data is None else LedgerIndex.unpack(data, length, f"ledger {ledger.ledger_id}")
+            return LedgerIndex.unpack(data, length, self._store.index_location(ledger.ledger_id))
         except DamageError as error:
             log.warning("%s It is rebuilt from the entries.", error)
             return None

@@ -59,6 +59,9 @@ class LedgerStore(Protocol):
 
     async def read_index(self, ledger_id: int) -> bytes | None: ...
 
+    def index_location(self, ledger_id: int) -> str:
+        """Where the index is kept, in words for an operator."""
+
     def has_room(self) -> bool:
         """False when appends should be refused, to leave room for the bookkeeping that frees space."""
 

@@ -176,6 +176,9 @@ class LocalLedgerStore:
     async def read_index(self, ledger_id: int) -> bytes | None:
         return await self._file_worker.run(partial(self._files.read_index, ledger_id))
 
+    def index_location(self, ledger_id: int) -> str:
+        return repr(str(self._files.index_path(ledger_id)))
+
     def has_room(self) -> bool:
         if self._room <= 0:
             with suppress(OSError):
