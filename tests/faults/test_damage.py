@@ -248,3 +248,14 @@ def test_missing_metadata_stops_the_start_and_the_ledgers_stay(rig):
         with pytest.raises(StartupError, match="the metadata that describes them is gone"):
             rig.start()
     assert {path: path.read_bytes() for path in rig.files(".ledger")} == ledgers
+
+
+def test_a_draft_that_a_crash_left_goes_with_its_ledger(rig):
+    topic, _ = fill(rig)
+    rig.stop()
+    ledger = rig.file_holding(VALUES[0])
+    for suffix in (".index.new", ".ledger.new"):
+        ledger.with_suffix(suffix).write_bytes(b"half written")
+
+    rig.start().delete_topic(topic)
+    assert list(ledger.parent.iterdir()) == []

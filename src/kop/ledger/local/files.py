@@ -41,8 +41,9 @@ class LedgerFiles:
 
     def remove(self, ledger_id: int) -> None:
         with as_storage_error("remove", self.path(ledger_id)):
-            self._disk.remove(self.index_path(ledger_id))
-            self._disk.remove(self.path(ledger_id))
+            for path in (self.index_path(ledger_id), self.path(ledger_id)):
+                self._disk.remove(path.with_name(f"{path.name}.new"))  # A crash can leave the draft of a replacement.
+                self._disk.remove(path)
             self._disk.sync_directory(self.directory)
 
     def read(self, ledger_id: int, length: int, position: int, size: int, at_least_one: bool) -> memoryview:
