@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections import deque
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -39,7 +38,6 @@ class _Tenure(Generic[M]):
 
 class _Waiting(NamedTuple):
     operation: Callable[[Any, Step, Ticket[Any]], None]
-    reply: asyncio.Future[Any]
     patience: Timer
 
 
@@ -51,7 +49,7 @@ class Shard(Generic[M]):
         self._clock = clock
         self._new_machine = new_machine
         self._tenure: _Tenure[M] | None = None
-        self._waiting: deque[_Waiting] = deque()
+        self._waiting: dict[asyncio.Future[Any], _Waiting] = {}
         self._out_of_service: Refusal | None = None
         self._loader = asyncio.create_task(self._load(pause_first=False))
 
@@ -94,12 +92,12 @@ class Shard(Generic[M]):
         elif len(self._waiting) >= MAX_WAITING_FOR_LOAD:
             _settle(reply, Refusal.COORDINATOR_LOAD_IN_PROGRESS)
         else:
-            self._waiting.append(_Waiting(operation, reply, self._clock.call_later(LOAD_PATIENCE_MS, self._give_up)))
+            patience = self._clock.call_later(LOAD_PATIENCE_MS, partial(self._give_up, reply))
+            self._waiting[reply] = _Waiting(operation, patience)
 
-    def _give_up(self) -> None:
-        oldest = self._waiting.popleft()
-        oldest.patience.cancel()
-        _settle(oldest.reply, Refusal.COORDINATOR_LOAD_IN_PROGRESS)
+    def _give_up(self, reply: asyncio.Future[Any]) -> None:
+        del self._waiting[reply]
+        _settle(reply, Refusal.COORDINATOR_LOAD_IN_PROGRESS)
 
     def _current(self) -> _Tenure[M] | None:
         if self._out_of_service is not None:
@@ -165,8 +163,8 @@ class Shard(Generic[M]):
         self._readmit()
 
     def _readmit(self) -> None:
-        waiting, self._waiting = self._waiting, deque()
-        for operation, reply, patience in waiting:
+        waiting, self._waiting = self._waiting, {}
+        for reply, (operation, patience) in waiting.items():
             patience.cancel()
             self._admit(operation, reply)
 

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 NEW_MEMBER_JOIN_TIMEOUT_MS = 300_000
 """A client that gives up on its first join comes back under a new id, so the first must not wait for ever."""
+_MIN_LEADERLESS_WAIT_MS = 1000  # That wait repeats, so a rebalance timeout of zero would make it spin.
 
 
 @dataclass(frozen=True, slots=True)
@@ -234,9 +235,10 @@ class ClassicGroup:
         if not self.roster:
             self._become_empty(step)
             return
+        if not self.joining:  # Nobody is here to lead.
+            step.schedule(PhaseTimer(self.id), max(self.roster.rebalance_timeout_ms(), _MIN_LEADERLESS_WAIT_MS))
+            return
         step.schedule(PhaseTimer(self.id), self.roster.rebalance_timeout_ms())
-        if not self.joining:
-            return  # Nobody is here to lead.
         if self.leader_id not in self.joining:
             self.leader_id = next(iter(self.joining))
         self.generation += 1
