@@ -14,6 +14,9 @@ NONE, GZIP, SNAPPY, LZ4, ZSTD = range(5)
 
 _STEP = 256 * 1024
 _GZIP_WINDOW = 16 + zlib.MAX_WBITS
+_MAX_GZIP_MEMBERS = 64  # zlib copies the rest of the input at the end of each.
+_LZ4_FLAGS_AT = 4
+_LZ4_INDEPENDENT_BLOCKS = 0x20
 _XERIAL_MAGIC = b"\x82SNAPPY\x00"
 _XERIAL_HEADER = _XERIAL_MAGIC + b"\0\0\0\1\0\0\0\1"
 _XERIAL_BLOCK = 32 * 1024
@@ -57,10 +60,15 @@ def _check_size(size: int, limit: int) -> None:
 
 
 def _gzip(data: memoryview, limit: int) -> Iterator[bytes]:
-    inflater = zlib.decompressobj(_GZIP_WINDOW)
-    yield inflater.decompress(data, limit + 1)
-    if not inflater.eof or inflater.unused_data:
-        raise MalformedError("the gzip stream does not end with the batch")
+    for _member in range(_MAX_GZIP_MEMBERS):
+        inflater = zlib.decompressobj(_GZIP_WINDOW)
+        yield inflater.decompress(data, limit + 1)
+        if not inflater.eof:
+            raise MalformedError("the gzip stream is cut short")
+        if not inflater.unused_data:
+            return
+        data = data[-len(inflater.unused_data) :]
+    raise MalformedError(f"the gzip stream has more than {_MAX_GZIP_MEMBERS} members")
 
 
 def _snappy(data: memoryview, limit: int) -> Iterator[bytes]:
@@ -81,6 +89,8 @@ def _snappy_block(block: memoryview, limit: int) -> bytes:
 
 
 def _lz4(data: memoryview, _limit: int) -> Iterator[bytes]:
+    if len(data) > _LZ4_FLAGS_AT and not data[_LZ4_FLAGS_AT] & _LZ4_INDEPENDENT_BLOCKS:
+        raise MalformedError("the lz4 frame must have independent blocks, or Java consumers cannot read it")
     context = lz4.frame.create_decompression_context()
     ended = False
     while not ended:

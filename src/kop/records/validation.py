@@ -62,7 +62,7 @@ def _only_batch(data: memoryview) -> memoryview:
     if data[MAGIC_AT] != MAGIC:
         raise InvalidBatchError("Only message format 2 is accepted.")
     if size < HEADER_SIZE:
-        raise CorruptBatchError(f"The batch has {size} bytes, fewer than its header needs.")
+        raise InvalidBatchError(f"The batch has {size} bytes, fewer than its header needs.")
     if size == len(data):
         return data
     if _whole_batch_size(data[size:]):

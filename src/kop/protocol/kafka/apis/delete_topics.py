@@ -10,6 +10,7 @@ from kop.protocol.kafka.error_codes import ErrorCode, RefusedError, error_code, 
 
 MESSAGES = Messages("DeleteTopics")
 Response = MESSAGES.Response
+Mention = tuple[str | None, UUID | None]
 
 
 async def handle(context: RequestContext, request: Struct) -> Struct:
@@ -17,7 +18,7 @@ async def handle(context: RequestContext, request: Struct) -> Struct:
         [(name, None) for name in request.topic_names] + [(each.name, each.topic_id) for each in request.topics]
     )
     results = []
-    for (name, topic_id), count in mentions.items():
+    for (name, topic_id), count in _merge_spellings(context, mentions).items():
         result = Response.DeletableTopicResult(name=name, topic_id=topic_id)
         results.append(result)
         try:
@@ -27,6 +28,20 @@ async def handle(context: RequestContext, request: Struct) -> Struct:
         except KopError as error:
             result.error_code, result.error_message = error_code(error), error_message(error)
     return Response(responses=results)
+
+
+def _merge_spellings(context: RequestContext, mentions: Counter[Mention]) -> Counter[Mention]:
+    """Counts a topic's id and each of its names as mentions of one topic, under the first that the request gave."""
+    merged: Counter[Mention] = Counter()
+    first_mentions: dict[UUID, Mention] = {}
+    for mention, count in mentions.items():
+        name, topic_id = mention
+        if name is not None and topic_id is None and (topic := context.service.find_topic(name)):
+            mention = first_mentions.setdefault(topic.id, mention)
+        elif name is None and topic_id is not None:
+            mention = first_mentions.setdefault(topic_id, mention)
+        merged[mention] += count
+    return merged
 
 
 async def _delete(context: RequestContext, name: str | None, topic_id: UUID | None, result: Struct) -> None:
