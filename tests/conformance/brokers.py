@@ -1,0 +1,35 @@
+"""Chooses the broker under test, and says each setting in that broker's own words."""
+
+import os
+
+from tests.support.kafka_peer import ApacheKafka
+from tests.support.kop_process import KopProcess
+
+BROKER = os.environ.get("KOP_TEST_BROKER", "kop")
+if BROKER not in ("kop", "kafka"):
+    raise ValueError(f"KOP_TEST_BROKER must be 'kop' or 'kafka', not {BROKER!r}")
+
+MAX_BATCH_BYTES = 5_242_880
+MIN_SESSION_TIMEOUT_MS = 100
+
+_KOP = {
+    "groupInitialRebalanceDelayMs": 0,
+    "groupMinSessionTimeoutMs": MIN_SESSION_TIMEOUT_MS,
+    "defaultRetentionTimeInMinutes": -1,
+    "retentionCheckIntervalInSeconds": 0.1,
+}
+_KAFKA = {
+    "group.min.session.timeout.ms": MIN_SESSION_TIMEOUT_MS,
+    "log.retention.ms": -1,
+    "log.retention.check.interval.ms": 100,
+    "log.initial.task.delay.ms": 100,
+    "message.max.bytes": MAX_BATCH_BYTES,
+    "offsets.topic.num.partitions": 8,
+}
+
+
+def make_broker(directory, kop=None, kafka=None):
+    """The broker under test, not yet started, with whichever of the two sets of settings is its own."""
+    if BROKER == "kafka":
+        return ApacheKafka(directory, _KAFKA | (kafka or {}))
+    return KopProcess(directory, _KOP | (kop or {}))
