@@ -7,6 +7,7 @@ import pytest
 from tests.faults.rig import KAFKA_STORAGE_ERROR, produce_until_accepted, send_produce
 from tests.support.batches import batch
 from tests.support.client import produced
+from tests.support.core import ledgers_of
 from tests.support.error_codes import Error
 from tests.support.polling import eventually
 
@@ -86,7 +87,7 @@ def test_a_broker_that_stops_on_a_full_disk_keeps_what_it_acknowledged(rig):
 
 
 def test_a_ledger_that_fails_its_sync_moves_to_a_new_file(rig):
-    client = rig.start(managedLedgerMaxEntriesPerLedger=2, managedLedgerMinLedgerRolloverTimeMinutes=0)
+    client = rig.start(**ledgers_of(2))
     topic = client.create_topic()
     values, batches = numbered_batches(client, 3)
     client.append(topic, batches[0])

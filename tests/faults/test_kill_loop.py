@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 
+from tests.support.core import ledgers_of
 from tests.support.group_client import GroupClient
 from tests.support.kop_process import KopProcess
 from tests.support.polling import eventually
@@ -106,8 +107,7 @@ def wait_for_progress(writers, committer, tasks):
 @pytest.mark.timeout(120 + 15 * ROUNDS)
 @pytest.mark.parametrize("journal", [True, False])
 def test_nothing_acknowledged_is_lost_duplicated_or_moved(tmp_path, journal):
-    small_ledgers = {"managedLedgerMaxEntriesPerLedger": 40, "managedLedgerMinLedgerRolloverTimeMinutes": 0}
-    with KopProcess(tmp_path, {"journalSyncData": journal, **small_ledgers}) as broker:
+    with KopProcess(tmp_path, {"journalSyncData": journal, **ledgers_of(40)}) as broker:
         with GroupClient(broker.port) as client:
             records, commits = client.create_topic(PARTITIONS), client.create_topic(Committer.SLOTS)
         writers = [Writer(name, broker.bootstrap_servers, records.name) for name in (b"a", b"b")]

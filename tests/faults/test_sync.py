@@ -5,6 +5,7 @@ import errno
 from tests.faults.rig import KAFKA_STORAGE_ERROR, send_produce
 from tests.support.batches import Record, batch, now_ms, read_records
 from tests.support.client import produced
+from tests.support.core import ledgers_of
 from tests.support.error_codes import Error
 from tests.support.group_client import commit_topic
 from tests.support.polling import eventually
@@ -81,7 +82,7 @@ def test_nobody_sees_a_commit_before_its_sync(rig):
 
 
 def test_the_event_loop_never_syncs(rig):
-    settings = dict(managedLedgerMaxEntriesPerLedger=2, managedLedgerMinLedgerRolloverTimeMinutes=0)
+    settings = ledgers_of(2)
     client = rig.start(**settings)
     topic = client.create_topic()
     client.append(topic, batch(b"before the crash"))

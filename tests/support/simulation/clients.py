@@ -175,7 +175,7 @@ async def follow_logs(session):
     """Reads at the end of each log, and now and then from somewhere before."""
     places = {}
     while True:
-        await session.pause(15)
+        await session.pause(25)
         if not (topics := session.topics()):
             continue
         topic = session.random.choice(topics)
@@ -237,7 +237,7 @@ async def commit_offsets(session, group):
         for offset, reply in replies.items():
             if await reply == [None]:
                 history.commit_acknowledged(group, offset)
-        await session.pause(100)
+        await session.pause(200)
 
 
 async def fetch_commit(session, group, where):

@@ -71,17 +71,19 @@ class SteppedWorker(Worker):
         self._jobs = deque()
         self._reports = deque()
         self._unreported = 0
+        self._all_reported = asyncio.Event()
+        self._all_reported.set()
         self._is_closed = False
 
     def submit(self, job, done):
         assert not self._is_closed, "a closed worker would never run this job"
         self._unreported += 1
+        self._all_reported.clear()
         self._jobs.append((job, done))
         self._dispatch()
 
     async def close(self):
-        while self._unreported:
-            await asyncio.sleep(self._typical_delay_s)
+        await self._all_reported.wait()
         self._is_closed = True
 
     def _dispatch(self):
@@ -109,4 +111,6 @@ class SteppedWorker(Worker):
         if not self._faults.has_crashed:
             done, result, error = self._reports.popleft()
             self._unreported -= 1
+            if not self._unreported:
+                self._all_reported.set()
             done(result, error)

@@ -102,6 +102,7 @@ class _Simulation:
             "kop.ledger.local.store.CHECKPOINT_INTERVAL_MS": random.choice([200, 700, 60_000]),
             "kop.partition.snapshots.SNAPSHOT_BYTES": random.choice([2000, 20_000]),
             "kop.partition.snapshots.SNAPSHOT_INTERVAL_MS": random.choice([300, 60_000]),
+            "kop.ledger.open_ledger._QUICK_TO_SEAL_BYTES": random.choice([0, 2**20]),
             "kop.ledger.index.INDEX_INTERVAL": 1000,
         }.items():
             stack.enter_context(patch(name, value))
@@ -115,13 +116,14 @@ class _Simulation:
     def _draw_faults(self):
         faults = self._no_faults()
         # Evenly over the orders of magnitude, so that many crashes fall in recovery.
-        faults.steps_until_crash = int(2 ** self._random.uniform(3, 13))
+        faults.steps_until_crash = int(2 ** self._random.uniform(3, 11.5))
         faults.rates = self._draw_rates(self._random)
         return faults
 
     def _draw_rates(self, random):
-        kinds = random.sample(_FILE_FAULTS + _METADATA_FAULTS, random.choice([0, 1, 3]))
-        rates = {kind: random.choice([0.003, 0.03]) for kind in kinds}
+        kinds = random.sample(_FILE_FAULTS + _METADATA_FAULTS, random.choice([0, 2, 4]))
+        kinds += random.choice([[], ["sync"]])  # It has the most ways to go wrong.
+        rates = {kind: random.choice([0.005, 0.05]) for kind in kinds}
         if self._mode is Mode.JOURNAL and "sync" in rates:  # Without a journal, the page cache has the only copy.
             rates["evict"] = 0.3
         return rates
@@ -178,7 +180,7 @@ class _Simulation:
         life.faults.stop()
         before = self._progress()
         await _until(
-            lambda: all(now > then + 5 for now, then in zip(self._progress(), before, strict=True)),
+            lambda: all(now > then + 2 for now, then in zip(self._progress(), before, strict=True)),
             lambda: f"no progress after the faults stopped: from {before} to {self._progress()}",
         )
         await life.end_clients()
@@ -202,7 +204,7 @@ class _Simulation:
         life.spawn(clients.follow_logs(session))
         life.spawn(clients.follow_catalog(session, _DIRECTORY, SimulatedDisk(self._device, Faults())))
         for producer in self._producers:
-            life.spawn(producer.run(session, typical_pause_ms=session.random.choice([30, 150])))
+            life.spawn(producer.run(session, typical_pause_ms=session.random.choice([40, 300, 300])))
         for group in clients.GROUPS:
             life.spawn(clients.commit_offsets(session, group))
 

@@ -1,0 +1,67 @@
+"""The broker on a simulated disk. KOP_SIMULATION_SEEDS runs that many seeds, from KOP_SIMULATION_FIRST_SEED on."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.simulation.disk import SimulatedDisk
+from tests.support.simulation.run import Mode, SimulationError, simulate
+
+FIRST_SEED = int(os.environ.get("KOP_SIMULATION_FIRST_SEED", "0"))
+SEED_COUNT = int(os.environ.get("KOP_SIMULATION_SEEDS", "15"))
+SEEDS_TO_NOTICE = 60
+
+
+@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + SEED_COUNT))
+@pytest.mark.parametrize("mode", Mode, ids=lambda mode: mode.value)
+def test_the_broker_keeps_its_promises_through_crashes_and_faults(mode, seed):
+    simulate(seed, mode)
+
+
+def test_a_seed_replays_exactly_in_another_process():
+    script = "from tests.support.simulation.run import *; print(*simulate(1, Mode.JOURNAL), sep='\\n')"
+    replay = subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"PYTHONHASHSEED": "random"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert replay.stdout.splitlines() == simulate(1, Mode.JOURNAL)
+
+
+def without_syncs_of(suffix):
+    class CarelessDisk(SimulatedDisk):
+        def sync(self, file):
+            if self.open_files[file][0].suffix != suffix:
+                super().sync(file)
+
+    return CarelessDisk
+
+
+def without_syncs_of_directory(name):
+    class CarelessDisk(SimulatedDisk):
+        def sync_directory(self, path):
+            if path.name != name:
+                super().sync_directory(path)
+
+    return CarelessDisk
+
+
+@pytest.mark.parametrize(
+    ("disk_class", "symptom"),
+    [
+        pytest.param(without_syncs_of(".journal"), "lost|damage", id="journal"),
+        pytest.param(without_syncs_of(".ledger"), "damage", id="ledger"),
+        pytest.param(without_syncs_of_directory("journal"), "is missing", id="journal-directory"),
+        pytest.param(without_syncs_of_directory("ledgers"), "damage", id="ledger-directory"),
+    ],
+)
+def test_the_simulation_fails_when_a_sync_is_removed(disk_class, symptom):
+    with pytest.raises(SimulationError, match=rf"^Seed \d+ failed in the mode journal: .*({symptom})"):
+        for seed in range(SEEDS_TO_NOTICE):
+            simulate(seed, Mode.JOURNAL, disk_class)
