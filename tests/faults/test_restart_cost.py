@@ -1,5 +1,7 @@
 """A restart does not read the log again, and still knows its producers."""
 
+from contextlib import suppress
+
 from kop.ledger.index import LedgerIndex
 from tests.support.batches import batch
 from tests.support.polling import eventually
@@ -40,8 +42,12 @@ def test_after_a_crash_only_what_follows_the_snapshot_and_the_checkpoint_is_read
         indexes = [LedgerIndex.unpack(path.read_bytes(), 2 * LOG_SIZE, "") for path in rig.files(".index")]
         return max((index.find_offset(ENTRIES).offset for index in indexes), default=0)
 
+    def journal_is_empty():
+        with suppress(FileNotFoundError):  # A checkpoint may be removing it.
+            return sum(path.stat().st_size for path in rig.files(".journal")) < ENTRY_SIZE
+
     eventually(last_indexed_offset, lambda offset: offset == ENTRIES - 1)  # The index is saved with each snapshot.
-    eventually(lambda: [entry.stat().st_size < ENTRY_SIZE for entry in rig.files(".journal")] == [True])
+    eventually(journal_is_empty)
     rig.crash()
 
     assert bytes_read_by_a_restart(rig, topic, last_batch).total() < LOG_SIZE / 10
