@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 import gc
 import logging
 import resource
@@ -15,12 +16,17 @@ from kop.server import Server
 logger = logging.getLogger(__name__)
 
 _SPARE_FILES = 4096
+_OBJECTS_PER_COLLECTION = 20_000  # One fetch makes thousands of short-lived views, and none is in a cycle.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_KEPT_BYTES = 32 * 1024 * 1024
 
 
 def serve(settings: Settings, stop: StopSignal) -> None:
     _raise_open_file_limit(settings.max_connections + _SPARE_FILES)
     # Modules live as long as the process. Leaving them out of collections shortens every pause.
     gc.freeze()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    _keep_freed_memory()
     uvloop.run(_serve_until_stopped(settings, stop))
 
 
@@ -39,6 +45,14 @@ async def _serve_until_stopped(settings: Settings, stop: StopSignal) -> None:
         await server.close()
     finally:
         stop.notify = None
+
+
+def _keep_freed_memory() -> None:
+    """glibc gives large freed buffers back to the kernel, and faulting them in again costs more than a read."""
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
+    if mallopt is not None:
+        mallopt(_M_MMAP_THRESHOLD, _KEPT_BYTES // 4)
+        mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
 
 
 def _raise_open_file_limit(wanted: int) -> None:

@@ -5,7 +5,7 @@ from kop.records.reader cimport Reader, put_int, put_uvarint
 cdef int _BROKER_METADATA_MAGIC, _CHECKSUM_MAGIC
 cdef int _BROKER_TIMESTAMP, _INDEX, _PUBLISH_TIME, _NUM_MESSAGES_IN_BATCH, _EVENT_TIME
 
-cdef void _put_field(bytearray out, int key, long long value) except *
+cdef _put_field(bytearray out, int key, long long value)
 
 cpdef put_broker_timestamp(bytearray broker_metadata, long long now_ms)
 
@@ -30,14 +30,14 @@ cdef class EntryScanner:
     cpdef payload(self)
 
     @cython.locals(reader=Reader, end=cython.longlong, key=cython.longlong, value=cython.longlong)
-    cdef void _read_broker_metadata(self) except *
+    cdef _read_broker_metadata(self)
 
     @cython.locals(reader=Reader, end=cython.longlong, key=cython.longlong, value=cython.longlong)
-    cdef void _read_message_metadata(self) except *
+    cdef _read_message_metadata(self)
 
 
 @cython.locals(wire_type=cython.longlong)
-cdef long long _field_value(Reader reader, long long key)
+cdef Py_ssize_t _field_value(Reader reader, long long key) except? -99
 
 @cython.locals(entries=EntryScanner, start=Py_ssize_t, end=Py_ssize_t, size=cython.longlong)
 cpdef tuple select_entries(frames, long long expected, long long offset, long long max_bytes, bint one)

@@ -17,7 +17,9 @@ class OpenLedger:
         self.info = info
         self.index = LedgerIndex(info.first_offset)
         self.tail = TailCache(context.tail_caches)
-        self._rollover = context.rollover
+        rollover = context.rollover
+        self._max_bytes, self._max_entries = rollover.max_bytes, rollover.max_entries
+        self._min_age_ms, self._max_age_ms = rollover.min_age_ms, rollover.max_age_ms
         self._created_ms = context.clock.now_ms()
         self._length = 0
         self._entries = 0
@@ -50,11 +52,10 @@ class OpenLedger:
 
     def is_full(self, now_ms: int) -> bool:
         """Once true, it stays true, even if the clock is set back."""
-        rollover = self._rollover
         age_ms = now_ms - self._created_ms
         self._full = self._full or (
-            self._length >= rollover.max_bytes
-            or age_ms >= rollover.max_age_ms
-            or (self._entries >= rollover.max_entries and age_ms >= rollover.min_age_ms)
+            self._length >= self._max_bytes
+            or age_ms >= self._max_age_ms
+            or (self._entries >= self._max_entries and age_ms >= self._min_age_ms)
         )
         return self._full

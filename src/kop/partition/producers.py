@@ -5,7 +5,7 @@ from struct import Struct
 from typing import Self
 
 from kop.errors import OutOfOrderSequenceError, StaleProducerEpochError
-from kop.records import BatchHeader
+from kop.records.batch import BatchHeader
 from kop.records.reader import Reader
 
 MAX_PRODUCERS = 10_000
@@ -18,8 +18,6 @@ _BATCH = Struct(">iiq")
 
 
 class _Producer:
-    __slots__ = ("batches", "epoch", "last_write_ms")
-
     def __init__(self, epoch: int, last_write_ms: int, batches: list[tuple[int, int, int]]) -> None:
         self.epoch = epoch
         self.last_write_ms = last_write_ms
@@ -27,8 +25,8 @@ class _Producer:
 
 
 class Producers:
-    def __init__(self) -> None:
-        self._producers: OrderedDict[int, _Producer] = OrderedDict()  # Longest silent first.
+    def __init__(self, restored: "OrderedDict[int, _Producer] | None" = None) -> None:
+        self._producers = restored or OrderedDict()  # Longest silent first.
 
     def __contains__(self, producer_id: int) -> bool:
         return producer_id in self._producers
@@ -83,12 +81,12 @@ class Producers:
 
     @classmethod
     def unpack(cls, reader: Reader) -> Self:
-        producers = cls()
+        restored: OrderedDict[int, _Producer] = OrderedDict()
         while reader.position < reader.end:
             producer_id, epoch, last_write_ms, count = _PRODUCER.unpack(reader.take(_PRODUCER.size))
             batches = list(_BATCH.iter_unpack(reader.take(count * _BATCH.size)))
-            producers._producers[producer_id] = _Producer(epoch, last_write_ms, batches)
-        return producers
+            restored[producer_id] = _Producer(epoch, last_write_ms, batches)
+        return cls(restored)
 
 
 class FirstAttempts:

@@ -11,8 +11,10 @@ cdef class BatchHeader:
     cdef public long long base_timestamp, max_timestamp, producer_id, producer_epoch, base_sequence, record_count
 
 
-@cython.locals(reader=Reader, header=BatchHeader)
 cpdef BatchHeader read_header(batch)
+
+@cython.locals(header=BatchHeader)
+cpdef BatchHeader take_header(Reader reader)
 
 cpdef write_header(batch, BatchHeader header)
 
@@ -26,16 +28,16 @@ cdef class RecordScanner:
     cdef readonly Py_ssize_t record_end, records_end, body_start, key_start, value_start
     cdef readonly long long offset_delta, timestamp_delta, timestamp, key_size, value_size, headers_left
 
-    @cython.locals(reader=Reader, size=cython.longlong, start=Py_ssize_t)
+    @cython.locals(reader=Reader, size=cython.longlong)
     cpdef bint next_record(self) except -1
 
     cpdef bint next_header(self) except -1
 
     @cython.locals(base=cython.longlong, delta=cython.longlong)
-    cdef void _read_timestamp(self) except *
+    cdef _read_timestamp(self)
 
     @cython.locals(reader=Reader)
-    cdef void _read_pair(self) except *
+    cdef _read_pair(self)
 
 
 @cython.locals(header=BatchHeader, records=RecordScanner)

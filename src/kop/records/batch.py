@@ -45,7 +45,10 @@ class BatchHeader:
 
 
 def read_header(batch: memoryview) -> BatchHeader:
-    reader = Reader(batch)
+    return take_header(Reader(batch))
+
+
+def take_header(reader: Reader) -> BatchHeader:
     header = BatchHeader()
     header.base_offset = reader.int64()
     header.size = reader.int32() + LENGTH_COUNTS_FROM
@@ -105,10 +108,12 @@ class RecordScanner:
 
     def __init__(self, batch: memoryview, header: BatchHeader, inflate_limit: int) -> None:
         self.header = header
-        self.reader = Reader(decompress(header.attributes & CODEC_MASK, batch[HEADER_SIZE:], inflate_limit))
+        codec = header.attributes & CODEC_MASK
+        self.reader = Reader(decompress(codec, batch[HEADER_SIZE:], inflate_limit) if codec else batch)
+        self.reader.skip(0 if codec else HEADER_SIZE)
         self.log_append_time = bool(header.attributes & LOG_APPEND_TIME)
         self.remaining = header.record_count
-        self.record_end = 0
+        self.record_end = self.reader.position
         self.records_end = self.reader.end
         self.offset_delta = 0
         self.timestamp_delta = 0
@@ -123,8 +128,8 @@ class RecordScanner:
     def next_record(self) -> bool:
         """Moves to the next record, passing over any headers of this one that were not asked for."""
         reader = self.reader
-        while self.next_header():
-            pass
+        while self.headers_left:
+            self.next_header()
         if reader.position != self.record_end:
             raise MalformedError("a record's fields do not fill its length")
         reader.end = self.records_end
@@ -134,10 +139,10 @@ class RecordScanner:
             return False
         self.remaining -= 1
         size = reader.varint()
-        start = reader.skip(size)
-        self.record_end = reader.end = start + size
-        reader.position = start
-        reader.skip(1)  # Record attributes, which have no use.
+        if not 0 < size <= reader.end - reader.position:
+            raise MalformedError(f"a record cannot have {size} bytes")
+        self.record_end = reader.end = reader.position + size
+        reader.position += 1  # Record attributes, which have no use.
         self._read_timestamp()
         self.offset_delta = reader.varint()
         self.body_start = reader.position
@@ -167,9 +172,9 @@ class RecordScanner:
     def _read_pair(self) -> None:
         reader = self.reader
         self.key_size = max(reader.varint(), -1)
-        self.key_start = reader.skip(max(self.key_size, 0))
+        self.key_start = reader.skip(self.key_size) if self.key_size > 0 else reader.position
         self.value_size = max(reader.varint(), -1)
-        self.value_start = reader.skip(max(self.value_size, 0))
+        self.value_start = reader.skip(self.value_size) if self.value_size > 0 else reader.position
 
 
 def find_record(batch: memoryview, timestamp: int) -> tuple[int, int] | None:

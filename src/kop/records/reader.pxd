@@ -1,5 +1,7 @@
 cimport cython
 
+# Py_ssize_t stands for a 64-bit integer in results, because Cython cannot give `long long` an error value.
+
 
 @cython.final
 cdef class Reader:
@@ -24,31 +26,31 @@ cdef class Reader:
     cpdef int int16(self) except? -1
 
     @cython.locals(value=cython.longlong, _=int)
-    cpdef long long uint32(self)
+    cpdef Py_ssize_t uint32(self) except? -99
 
     @cython.locals(value=cython.longlong)
-    cpdef long long int32(self)
+    cpdef Py_ssize_t int32(self) except? -99
 
     @cython.locals(value=cython.longlong)
-    cpdef long long int64(self)
+    cpdef Py_ssize_t int64(self) except? -99
 
     @cython.locals(value=cython.ulonglong, byte=cython.ulonglong, group=int)
     cpdef unsigned long long uvarlong(self)
 
     @cython.locals(value=cython.ulonglong, start=Py_ssize_t)
-    cpdef long long uvarint(self)
+    cpdef Py_ssize_t uvarint(self) except? -99
 
     @cython.locals(value=cython.longlong)
-    cpdef long long varint(self)
+    cpdef Py_ssize_t varint(self) except? -99
 
     @cython.locals(value=cython.ulonglong, half=cython.longlong)
-    cpdef long long varlong(self)
+    cpdef Py_ssize_t varlong(self) except? -99
 
 
-cpdef void put_uvarint(bytearray out, unsigned long long value) except *
+cpdef put_uvarint(bytearray out, unsigned long long value)
 
 @cython.locals(magnitude=cython.ulonglong)
-cpdef void put_varint(bytearray out, long long value) except *
+cpdef put_varint(bytearray out, long long value)
 
 @cython.locals(index=int)
-cpdef void put_int(bytearray out, long long value, int size) except *
+cpdef put_int(bytearray out, long long value, int size)

@@ -1,3 +1,4 @@
+# cython: wraparound=False, initializedcheck=False
 """Big-endian integers and varints, read from untrusted bytes and written back."""
 
 from kop.errors import MalformedError
@@ -67,6 +68,14 @@ class Reader:
 
     def uvarint(self) -> int:
         start = self.position
+        if self.end - start >= 2:  # Nearly every varint in a record has one or two bytes.
+            value = self.data[start]
+            if value < 128:
+                self.position = start + 1
+                return value
+            if self.data[start + 1] < 128:
+                self.position = start + 2
+                return value - 128 + self.data[start + 1] * 128
         value = self.uvarlong()
         if value >> 32 or self.position - start > 5:
             raise MalformedError("a varint is longer than 32 bits")

@@ -1,6 +1,6 @@
 cimport cython
 
-from kop.records.batch cimport BatchHeader, RecordScanner, read_header, write_header
+from kop.records.batch cimport BatchHeader, RecordScanner, take_header, write_header
 from kop.records.reader cimport Reader, put_varint
 
 
@@ -11,16 +11,16 @@ cdef class ValidBatch:
     cdef readonly long long inflated_size
 
 
-@cython.locals(header=BatchHeader)
+@cython.locals(header=BatchHeader, reader=Reader)
 cpdef ValidBatch validate_batch(data, long long max_size, long long inflate_limit, long long now_ms)
 
 @cython.locals(size=cython.longlong)
-cdef _only_batch(data)
+cdef _only_batch(Reader reader)
 
-@cython.locals(reader=Reader, length=cython.longlong)
-cdef long long _whole_batch_size(data)
+@cython.locals(length=cython.longlong)
+cdef long long _whole_batch_size(Reader reader)
 
-cdef void _check_header(BatchHeader header) except *
+cdef _check_header(BatchHeader header)
 
 @cython.locals(
     records=RecordScanner, claimed_attributes=cython.longlong, max_timestamp=cython.longlong, count=cython.longlong,

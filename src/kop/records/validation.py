@@ -20,7 +20,7 @@ from kop.records.batch import (
     BatchHeader,
     RecordScanner,
     assemble_batch,
-    read_header,
+    take_header,
     write_header,
 )
 from kop.records.reader import Reader, put_varint
@@ -40,8 +40,10 @@ class ValidBatch:
 
 def validate_batch(data: memoryview, max_size: int, inflate_limit: int, now_ms: int) -> ValidBatch:
     """Takes the records field of one partition in a Produce request. It may write to `data`."""
-    batch = _only_batch(data)
-    header = read_header(batch)
+    reader = Reader(data)
+    batch = _only_batch(reader)
+    reader.position = 0
+    header = take_header(reader)
     if header.base_offset != 0:
         raise InvalidBatchError(f"A batch from a client must have base offset 0, not {header.base_offset}.")
     if header.size > max_size:
@@ -55,8 +57,9 @@ def validate_batch(data: memoryview, max_size: int, inflate_limit: int, now_ms: 
         raise InvalidBatchError(f"The batch is invalid: {error}.") from error
 
 
-def _only_batch(data: memoryview) -> memoryview:
-    size = _whole_batch_size(data)
+def _only_batch(reader: Reader) -> memoryview:
+    data = reader.view
+    size = _whole_batch_size(reader)
     if size == 0:
         raise InvalidBatchError("The request holds no whole batch for this partition.")
     if data[MAGIC_AT] != MAGIC:
@@ -65,13 +68,13 @@ def _only_batch(data: memoryview) -> memoryview:
         raise InvalidBatchError(f"The batch has {size} bytes, fewer than its header needs.")
     if size == len(data):
         return data
-    if _whole_batch_size(data[size:]):
+    if _whole_batch_size(Reader(data[size:])):
         raise InvalidBatchError("A request may hold only one batch for each partition.")
     return data[:size]  # Kafka drops bytes that do not amount to a batch.
 
 
-def _whole_batch_size(data: memoryview) -> int:
-    reader = Reader(data)
+def _whole_batch_size(reader: Reader) -> int:
+    data = reader.view
     if reader.end < LENGTH_COUNTS_FROM:
         return 0
     reader.skip(8)

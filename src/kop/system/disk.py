@@ -27,17 +27,13 @@ class Disk:
 
     def write(self, file: int, position: int, buffers: Sequence[bytes | bytearray | memoryview]) -> int:
         """Writes all of the buffers, one after the other, and returns their size."""
-        start = position
-        for first in range(0, len(buffers), _MAX_BUFFERS_PER_WRITE):
-            part = buffers[first : first + _MAX_BUFFERS_PER_WRITE]
-            size = sum(map(len, part))
-            written = os.pwritev(file, part, position)
-            if written < size:
-                joined = memoryview(b"".join(part))
-                while written < size:
-                    written += os.pwrite(file, joined[written:], position + written)
-            position += size
-        return position - start
+        size = sum(map(len, buffers))
+        written = os.pwritev(file, buffers[:_MAX_BUFFERS_PER_WRITE], position)
+        if written < size:
+            joined = memoryview(b"".join(buffers))
+            while written < size:
+                written += os.pwrite(file, joined[written:], position + written)
+        return size
 
     def read(self, file: int, position: int, size: int) -> bytes:
         """Returns fewer bytes only at the end of the file."""

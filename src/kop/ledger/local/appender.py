@@ -103,18 +103,21 @@ class Appender:
         self._waiting.clear()
         self._busy = bool(group) and self._journal is not None
         if group and self._journal is not None:
-            table = b"".join(
-                [
-                    SLICE.pack(queue.ledger_id, queue.written_length, end - queue.written_length)
-                    for queue, end, _ in group
-                ]
-            )
-            frames = [frame for _, _, frames in group for frame in frames]
-            self._journal_worker.submit(partial(self._journal.commit, table, frames), partial(self._journaled, group))
+            self._start_journal(group)
         self._write_ledgers(group)
         if self._journal is None:
             for queue, end, _ in group:
                 queue.confirm(end)
+
+    def _start_journal(self, group: Group) -> None:
+        assert self._journal is not None
+        table = []
+        journaled = []
+        for queue, end, frames in group:
+            table.append(SLICE.pack(queue.ledger_id, queue.written_length, end - queue.written_length))
+            journaled += frames
+        commit = partial(self._journal.commit, b"".join(table), journaled)
+        self._journal_worker.submit(commit, partial(self._journaled, group))
 
     def _write_ledgers(self, group: Group) -> None:
         size = 0

@@ -27,15 +27,15 @@ cdef class FetchRequest:
     cdef readonly list reads, forgotten
 
     @cython.locals(reader=Reader, _topic=cython.longlong, _partition=cython.longlong)
-    cdef void _read(self, WireReader wire) except *
+    cdef _read(self, WireReader wire)
 
     @cython.locals(reader=Reader, read=PartitionRead)
-    cdef void _read_partition(self, WireReader wire, topic) except *
+    cdef _read_partition(self, WireReader wire, topic)
 
     @cython.locals(out=WireWriter, buffers=list, topics=list, run=list)
     cpdef list encode_response(self, long long error_code, long long session_id, list results)
 
-    cdef void _write_partition(self, WireWriter out, PartitionResult result, list buffers) except *
+    cdef _write_partition(self, WireWriter out, PartitionResult result, list buffers)
 
 
 @cython.locals(runs=list, result=PartitionResult)

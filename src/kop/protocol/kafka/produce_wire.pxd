@@ -18,7 +18,7 @@ cdef class ProduceRequest:
     cdef readonly list topics
 
     @cython.locals(reader=Reader, writes=list, size=cython.longlong, _topic=cython.longlong, _partition=cython.longlong)
-    cdef void _read(self, WireReader wire) except *
+    cdef _read(self, WireReader wire)
 
     @cython.locals(out=WireWriter, writes=list, write=PartitionWrite)
     cpdef bytearray encode_response(self)

@@ -9,7 +9,7 @@ cdef class WireReader:
     cdef public bint flexible
     cdef long long items_left
 
-    cpdef void spend(self, long long items) except *
+    cpdef spend(self, long long items)
 
     @cython.locals(count=cython.longlong)
     cpdef long long count(self, bint nullable)
@@ -25,7 +25,7 @@ cdef class WireReader:
     cpdef topic(self, bint by_id)
 
     @cython.locals(count=cython.longlong, _=cython.longlong)
-    cpdef void skip_tags(self) except *
+    cpdef skip_tags(self)
 
     @cython.locals(following=cython.longlong)
     cdef long long _checked(self, long long size, bint nullable)
@@ -36,13 +36,13 @@ cdef class WireWriter:
     cdef public bytearray out
     cdef readonly bint flexible
 
-    cpdef void int16(self, long long value) except *
-    cpdef void int32(self, long long value) except *
-    cpdef void int64(self, long long value) except *
-    cpdef void count(self, long long count) except *
+    cpdef int16(self, long long value)
+    cpdef int32(self, long long value)
+    cpdef int64(self, long long value)
+    cpdef count(self, long long count)
 
     @cython.locals(encoded=bytes, size=cython.longlong)
-    cpdef void string(self, text) except *
+    cpdef string(self, text)
 
-    cpdef void topic(self, name_or_id) except *
-    cpdef void no_tags(self) except *
+    cpdef topic(self, name_or_id)
+    cpdef no_tags(self)

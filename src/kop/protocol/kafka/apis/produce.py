@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from functools import partial
 
-from kop.broker.topics import Topic
+from kop.broker.service import BrokerService
 from kop.errors import InvalidTopicError, KopError, StorageError
 from kop.partition.partition import Partition
 from kop.protocol.kafka.api import Body, Exchange, Peer, RequestContext
@@ -13,9 +13,9 @@ from kop.protocol.kafka.error_codes import ErrorCode, RefusedError, error_code, 
 from kop.protocol.kafka.partitions import find_partition, find_topic
 from kop.protocol.kafka.produce_wire import PartitionWrite, ProduceRequest
 from kop.protocol.kafka.wire import WireReader
-from kop.records import validate_batch
 from kop.records.batch import CODEC_MASK, TRANSACTIONAL
 from kop.records.codecs import ZSTD
+from kop.records.validation import validate_batch
 
 MESSAGES = Messages("Produce")
 
@@ -58,52 +58,33 @@ class ProduceExchange(Exchange):
 
     def _append_all(self) -> Iterator[None]:
         """Yields where it has to wait, having arranged to be resumed."""
-        service = self._service
-        work = 0
-        for name_or_id, writes in self._request.topics:
+        service, request = self._service, self._request
+        now_ms = service.clock.now_ms()
+        work = weight = 0
+        for name_or_id, writes in request.topics:
             topic = find_topic(service, name_or_id)
+            is_internal = topic is not None and topic.is_internal
             for write in writes:
                 if work >= _BYTES_PER_TURN:
                     work = 0
                     asyncio.get_running_loop().call_soon(self._resume)
                     yield
-                work += _BYTES_PER_BATCH
-                self.weight += _BYTES_PER_BATCH // 8 + len(write.records or _NO_RECORDS)
+                weight += _BYTES_PER_BATCH // 8 + len(write.records or _NO_RECORDS)
                 try:
                     partition = find_partition(service, name_or_id, topic, write.index)
+                    if is_internal:
+                        raise InvalidTopicError("Clients cannot write to an internal topic.")
                     if partition.loading is not None:
                         partition.loading.add_done_callback(self._resume)
                         yield
-                    work += self._append(topic, partition, write)
+                    work += _BYTES_PER_BATCH + _append(service, request, partition, write, now_ms)
+                    self._unsettled += 1
+                    partition.when_durable(partial(self._settle, write))
                 except KopError as error:
                     work = _BYTES_PER_TURN  # A refused batch may have been inflated up to the limit.
                     self._fail(write, error)
                 write.records = None
-
-    def _append(self, topic: Topic | None, partition: Partition, write: PartitionWrite) -> int:
-        """Returns how many bytes it went through."""
-        request, service = self._request, self._service
-        if not -1 <= request.acks <= 1:
-            raise RefusedError(ErrorCode.INVALID_REQUIRED_ACKS)
-        if topic is not None and topic.is_internal:
-            raise InvalidTopicError("Clients cannot write to an internal topic.")
-        settings = service.settings
-        valid = validate_batch(
-            write.records or _NO_RECORDS,
-            settings.max_message_size,
-            settings.max_inflated_batch_size,
-            service.clock.now_ms(),
-        )
-        attributes = valid.header.attributes
-        if attributes & CODEC_MASK == ZSTD and request.version < _FIRST_VERSION_WITH_ZSTD:
-            raise RefusedError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7 or later.")
-        if attributes & TRANSACTIONAL:
-            raise RefusedError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED, "This broker has no transactions.")
-        write.base_offset = partition.append(valid)
-        write.log_start_offset = partition.start_offset
-        self._unsettled += 1
-        partition.when_durable(partial(self._settle, write))
-        return valid.inflated_size
+        self.weight = weight
 
     def _resume(self, _cause: object = None) -> None:
         self._waiting = False
@@ -124,3 +105,22 @@ class ProduceExchange(Exchange):
         write.error_code = error_code(error, knows_storage_error=self._request.version >= 4)
         write.error_message = error_message(error)
         write.base_offset = -1
+
+
+def _append(
+    service: BrokerService, request: ProduceRequest, partition: Partition, write: PartitionWrite, now_ms: int
+) -> int:
+    """Returns how many bytes it went through."""
+    if not -1 <= request.acks <= 1:
+        raise RefusedError(ErrorCode.INVALID_REQUIRED_ACKS)
+    settings = service.settings
+    records = write.records or _NO_RECORDS
+    valid = validate_batch(records, settings.max_message_size, settings.max_inflated_batch_size, now_ms)
+    attributes = valid.header.attributes
+    if request.version < _FIRST_VERSION_WITH_ZSTD and attributes & CODEC_MASK == ZSTD:
+        raise RefusedError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7 or later.")
+    if attributes & TRANSACTIONAL:
+        raise RefusedError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED, "This broker has no transactions.")
+    write.base_offset = partition.append(valid)
+    write.log_start_offset = partition.start_offset
+    return valid.inflated_size
