@@ -1,0 +1,27 @@
+"""The settings of one partition, as its topic gives them."""
+
+from dataclasses import dataclass
+
+from kop.ledger.context import Rollover
+from kop.partition.retention import Retention
+from kop.records.rules import BatchRules
+
+
+@dataclass(frozen=True, slots=True)
+class Compaction:
+    min_dirty_ratio: float
+    min_lag_ms: int
+    max_lag_ms: int
+    delete_retention_ms: int
+    """How long a tombstone or a spent transaction marker stays after compaction first met it."""
+
+
+@dataclass(frozen=True, slots=True)
+class PartitionPolicy:
+    batch_rules: BatchRules
+    rollover: Rollover
+    retention: Retention
+    compaction: Compaction | None
+    producer_expiration_ms: int
+    uses_reserve: bool = False
+    """Whether appends go on when the disk is nearly full, as consumers' commits must."""
