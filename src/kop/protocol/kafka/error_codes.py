@@ -50,6 +50,8 @@ class ErrorCode(IntEnum):
     MEMBER_ID_REQUIRED = 79
     GROUP_MAX_SIZE_REACHED = 81
     FENCED_INSTANCE_ID = 82
+    ELECTION_NOT_NEEDED = 84
+    NO_REASSIGNMENT_IN_PROGRESS = 85
     INVALID_RECORD = 87
     UNKNOWN_TOPIC_ID = 100
     FETCH_SESSION_TOPIC_ID_ERROR = 106
@@ -68,6 +70,7 @@ class RefusedError(errors.KopError):
 
 _CODES: dict[type[BaseException], ErrorCode] = {
     errors.BatchTooLargeError: ErrorCode.MESSAGE_TOO_LARGE,
+    errors.ConfigError: ErrorCode.INVALID_CONFIG,
     errors.CorruptBatchError: ErrorCode.CORRUPT_MESSAGE,
     errors.FencedError: ErrorCode.NOT_LEADER_OR_FOLLOWER,
     errors.InvalidBatchError: ErrorCode.INVALID_RECORD,
