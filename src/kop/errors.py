@@ -91,3 +91,11 @@ class OutOfOrderSequenceError(KopError):
 
 class StaleProducerEpochError(KopError):
     """A newer instance of this producer has written to the partition."""
+
+
+class InvalidTransactionStateError(KopError):
+    """A batch does not fit its producer's transaction: it comes from outside an open one, or after its end."""
+
+
+class StaleCoordinatorError(KopError):
+    """A marker comes from a transaction coordinator that has been replaced."""

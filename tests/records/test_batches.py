@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from kop.errors import BatchTooLargeError, InvalidBatchError, KopError
 from kop.records import Record, build_batch, iter_records, validate_batch
+from kop.records.rules import BatchRules
 from tests.support import batches
 
 LIMIT = 1 << 20
@@ -17,7 +18,7 @@ records = st.lists(st.builds(Record, fields, fields, st.integers(-1, 2**40), hea
 
 
 def validate(data, inflate_limit=LIMIT):
-    return validate_batch(memoryview(bytearray(data)), 1 << 30, inflate_limit, batches.now_ms())
+    return validate_batch(memoryview(bytearray(data)), BatchRules(1 << 30, inflate_limit), batches.now_ms())
 
 
 def as_records(fetched):
@@ -74,7 +75,7 @@ def test_a_bomb_is_refused_without_being_inflated(codec):
     tracemalloc.start()
     try:
         with pytest.raises(BatchTooLargeError):
-            validate_batch(memoryview(bomb), 1 << 30, LIMIT, batches.now_ms())
+            validate_batch(memoryview(bomb), BatchRules(1 << 30, LIMIT), batches.now_ms())
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

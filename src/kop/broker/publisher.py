@@ -53,7 +53,6 @@ def _describe(topic: Topic, index: int, partition: Partition) -> PublishedPartit
         managed = partition.log
     except KopError as error:
         return PublishedPartition(name, topic_id, index, loading=partition.loading is not None, problem=str(error))
-    end_offset = managed.end_offset
-    return PublishedPartition(
-        name, topic_id, index, managed.chain.start_offset, end_offset, end_offset, managed.chain.ledgers
-    )
+    start, end, stable = managed.chain.start_offset, managed.end_offset, partition.stable_offset
+    aborted = tuple(partition.aborted_between(start, stable))
+    return PublishedPartition(name, topic_id, index, start, end, stable, managed.chain.ledgers, aborted=aborted)

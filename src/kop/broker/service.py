@@ -66,6 +66,7 @@ class BrokerService:
         repeat = service._tasks.repeat
         repeat("Publishing the catalog", clock, PUBLISH_INTERVAL_MS, service._publisher.publish)
         repeat("Maintenance", clock, settings.retention_check_interval_in_seconds * 1000, service.maintain)
+        repeat("Compaction", clock, settings.retention_check_interval_in_seconds * 1000, service.compact)
         repeat("Freeing tail caches", clock, _TAIL_CACHE_SWEEP_MS, service._sweep_tail_caches)
         return service
 
@@ -108,6 +109,11 @@ class BrokerService:
             await for_each(self.topics.partitions(), Partition.maintain)
         finally:
             await self.topics.tidy()
+
+    async def compact(self) -> None:
+        """One partition at a time, so that one map of keys is all the memory it takes."""
+        compacted = [partition for partition in self.topics.partitions() if partition.policy.compaction]
+        await for_each(compacted, lambda partition: partition.compact(lambda: self._tasks.stopping), at_once=1)
 
     async def close(self) -> bytes:
         """Returns the final catalog."""

@@ -6,7 +6,7 @@ import logging
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from urllib.parse import quote
 
@@ -22,8 +22,10 @@ from kop.errors import (
 )
 from kop.formats import JsonFormat
 from kop.ledger.context import MB, MINUTE_MS, LedgerContext
-from kop.partition.partition import Partition, PartitionPolicy
+from kop.partition.partition import Partition
+from kop.partition.policy import Compaction, PartitionPolicy
 from kop.partition.retention import Retention
+from kop.records.rules import BatchRules
 from kop.system.tasks import for_each
 
 log = logging.getLogger(__name__)
@@ -206,12 +208,20 @@ class Topics:
 
     def _policy(self, topic: Topic) -> PartitionPolicy:
         settings = self._settings
+        rules, rollover = (
+            BatchRules(settings.max_message_size, settings.max_inflated_batch_size),
+            self._context.rollover,
+        )
         if topic.is_internal:
-            return PartitionPolicy(Retention(), settings.producer_id_expiration_ms, uses_reserve=True)
+            rollover = replace(rollover, max_bytes=min(rollover.max_bytes, 16 * MB))
+            compaction = Compaction(0.5, 0, 2**63 - 1, 86_400_000)
+            return PartitionPolicy(
+                rules, rollover, Retention(), compaction, settings.producer_id_expiration_ms, uses_reserve=True
+            )
         retention = Retention(
             settings.default_retention_time_in_minutes * MINUTE_MS, settings.default_retention_size_in_mb * MB
         )
-        return PartitionPolicy(retention, settings.producer_id_expiration_ms)
+        return PartitionPolicy(rules, rollover, retention, None, settings.producer_id_expiration_ms)
 
 
 def new_uuid() -> uuid.UUID:

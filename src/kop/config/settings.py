@@ -141,10 +141,26 @@ class Settings:
         "How much each partition keeps; -1 everything, 0 no closed ledger.",
     )
     retention_check_interval_in_seconds: float = setting(
-        "retentionCheckIntervalInSeconds", "5", decimal(), "How often retention runs."
+        "retentionCheckIntervalInSeconds", "5", decimal(), "How often retention and compaction look for work."
     )
     producer_id_expiration_ms: int = setting(
         "producerIdExpirationMs", "86400000", integer(1, INT64_MAX), "An idle producer is forgotten after this long."
+    )
+
+    enable_transaction_coordinator: bool = setting(
+        "enableTransactionCoordinator",
+        "true",
+        boolean,
+        "Whether producers may use transactions. `kafkaTransactionCoordinatorEnabled` is the same setting.",
+    )
+    kafka_transaction_max_timeout_ms: int = setting(
+        "kafkaTransactionMaxTimeoutMs", "900000", integer(1), "The longest timeout that a transaction may ask for."
+    )
+    kafka_transactional_id_expiration_ms: int = setting(
+        "kafkaTransactionalIdExpirationMs",
+        "604800000",
+        integer(1, INT64_MAX),
+        "A transactional id is forgotten after this long without a transaction.",
     )
 
     group_min_session_timeout_ms: int = setting(
@@ -156,10 +172,25 @@ class Settings:
     group_initial_rebalance_delay_ms: int = setting(
         "groupInitialRebalanceDelayMs", "3000", integer(0), "How long an empty group waits for more members."
     )
+    group_consumer_session_timeout_ms: int = setting(
+        "groupConsumerSessionTimeoutMs", "45000", integer(1), "Session timeout with `group.protocol=consumer`."
+    )
+    group_consumer_heartbeat_interval_ms: int = setting(
+        "groupConsumerHeartbeatIntervalMs", "5000", integer(1), "Heartbeat interval with `group.protocol=consumer`."
+    )
+    group_consumer_assignment_interval_ms: int = setting(
+        "groupConsumerAssignmentIntervalMs", "1000", integer(0), "Shortest time between two assignments of such a group."
+    )
     group_max_size: int = setting("groupMaxSize", "10000", integer(1), "Most members in one group.")
     max_groups: int = setting("maxGroups", "100000", integer(1), "Most groups in the whole broker.")
     offsets_topic_num_partitions: int = setting(
         "offsetsTopicNumPartitions", "8", integer(1), "Partitions of `__consumer_offsets` when it is first created."
+    )
+    offsets_retention_minutes: float = setting(
+        "offsetsRetentionMinutes", "10080", decimal(), "How long a committed offset is kept once it is out of use."
+    )
+    offsets_retention_check_interval_ms: int = setting(
+        "offsetsRetentionCheckIntervalMs", "600000", integer(1), "How often expired offsets and groups are removed."
     )
     offset_metadata_max_size: int = setting(
         "offsetMetadataMaxSize", "4096", integer(0), "Longest metadata in an offset commit."

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from kop.config.settings import SPECS
 
-OLD_NAMES = {"listeners": "kafkaListeners"}
+OLD_NAMES = {"listeners": "kafkaListeners", "kafkaTransactionCoordinatorEnabled": "enableTransactionCoordinator"}
 
 # How alike two folded keys must be, by difflib's ratio, for one to count as a misspelling of the other.
 _LIKENESS = 0.86

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import Any, Generic, Protocol, TypeVar
 
 from kop.records import Record
+from kop.records.markers import Marker
 
 Reply = TypeVar("Reply")
 
@@ -13,26 +14,41 @@ Reply = TypeVar("Reply")
 class Refusal(Enum):
     """Why a request was not carried out. Each has the name of the Kafka error that reports it."""
 
+    CONCURRENT_TRANSACTIONS = auto()
     COORDINATOR_LOAD_IN_PROGRESS = auto()
     COORDINATOR_NOT_AVAILABLE = auto()
     FENCED_INSTANCE_ID = auto()
+    FENCED_MEMBER_EPOCH = auto()
     GROUP_ID_NOT_FOUND = auto()
     GROUP_MAX_SIZE_REACHED = auto()
+    GROUP_SUBSCRIBED_TO_TOPIC = auto()
     ILLEGAL_GENERATION = auto()
     INCONSISTENT_GROUP_PROTOCOL = auto()
     INVALID_COMMIT_OFFSET_SIZE = auto()
     INVALID_GROUP_ID = auto()
+    INVALID_REGULAR_EXPRESSION = auto()
+    INVALID_PRODUCER_ID_MAPPING = auto()
     INVALID_REQUEST = auto()
     INVALID_SESSION_TIMEOUT = auto()
+    INVALID_TRANSACTION_TIMEOUT = auto()
+    INVALID_TXN_STATE = auto()
     MEMBER_ID_REQUIRED = auto()
     NON_EMPTY_GROUP = auto()
     NOT_COORDINATOR = auto()
     OFFSET_METADATA_TOO_LARGE = auto()
     POLICY_VIOLATION = auto()
+    PRODUCER_FENCED = auto()
     REBALANCE_IN_PROGRESS = auto()
+    TRANSACTION_ABORTABLE = auto()
+    TRANSACTIONAL_ID_AUTHORIZATION_FAILED = auto()
+    TRANSACTIONAL_ID_NOT_FOUND = auto()
+    STALE_MEMBER_EPOCH = auto()
     UNKNOWN_MEMBER_ID = auto()
     UNKNOWN_SERVER_ERROR = auto()
     UNKNOWN_TOPIC_OR_PARTITION = auto()
+    UNRELEASED_INSTANCE_ID = auto()
+    UNSUPPORTED_ASSIGNOR = auto()
+    UNSUPPORTED_VERSION = auto()
 
 
 class Ticket(Generic[Reply]):
@@ -54,6 +70,9 @@ class Step:
     effects: list[Callable[[], object]] = field(default_factory=list)
     timers: dict[Hashable, int | None] = field(default_factory=dict)
     """The new delay of each timer that changes, or None to cancel it."""
+    producer: tuple[int, int] | None = None
+    """The id and epoch of the producer in whose transaction the records are written, if they are in one."""
+    marker: Marker | None = None
 
     def write(self, key: bytes, value: bytes | None) -> None:
         self.records.append(Record(key, value, self.now_ms))

@@ -12,7 +12,8 @@ from kop.coordinator.machine import Machine, Refusal, Reply, Step, Ticket
 from kop.errors import DamageError, KopError, MalformedError, NewerFormatError, StorageError
 from kop.partition.partition import Partition
 from kop.partition.reading import read_batches
-from kop.records import build_batch, iter_records
+from kop.records import BatchHeader, Record, build_batch, iter_records, read_header
+from kop.records.batch import TRANSACTIONAL
 from kop.system.clock import Clock, Timer
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,14 @@ class _Tenure(Generic[M]):
     unanswered: dict[Ticket[Any], asyncio.Future[Any]] = field(default_factory=dict)
 
 
+Replay = Callable[[M, BatchHeader, Record], None]
+"""Gives a machine a stored record, if it is one of its own. Several machines can share a partition."""
+
+
+def replay_plainly(machine: Machine, _header: BatchHeader, record: Record) -> None:
+    machine.replay(record)
+
+
 class _Waiting(NamedTuple):
     operation: Callable[[Any, Step, Ticket[Any]], None]
     patience: Timer
@@ -44,7 +53,10 @@ class _Waiting(NamedTuple):
 class Shard(Generic[M]):
     """Operations take effect in the order of the calls. Their futures never raise: a failure is a Refusal."""
 
-    def __init__(self, partition: Partition, clock: Clock, new_machine: Callable[[], M]) -> None:
+    def __init__(
+        self, partition: Partition, clock: Clock, new_machine: Callable[[], M], replay: Replay[M] = replay_plainly
+    ) -> None:
+        self._replay_record = replay
         self._partition = partition
         self._clock = clock
         self._new_machine = new_machine
@@ -114,7 +126,11 @@ class Shard(Generic[M]):
         step = Step(self._clock.now_ms())
         try:
             decide(step)
-            if step.records:
+            if step.marker is not None:
+                self._partition.append_marker(step.marker)
+            if step.records and step.producer is not None:
+                self._partition.append(build_batch(step.records, TRANSACTIONAL, step.producer))
+            elif step.records:
                 self._partition.append(build_batch(step.records))
         except Exception as error:
             unexpected = not isinstance(error, StorageError)
@@ -205,9 +221,10 @@ class Shard(Generic[M]):
     async def _replay(self, machine: M) -> None:
         replayed = 0
         async for batch in read_batches(self._partition, self._partition.start_offset):
+            header = read_header(batch)
             for record in iter_records(batch):
                 try:
-                    machine.replay(record)
+                    self._replay_record(machine, header, record)
                 except (MalformedError, NewerFormatError) as error:
                     raise DamageError(f"The record at offset {record.offset} cannot be read: {error}") from error
                 replayed += 1

@@ -9,7 +9,16 @@ from kop.coordinator.groups.coordinator import GroupCoordinator
 from kop.coordinator.groups.limits import GroupQuotas
 from kop.coordinator.groups.machine import GroupMachine
 from kop.coordinator.names import Namespace, stored_topic_name
+from kop.coordinator.quota import Quota, Share
 from kop.coordinator.runtime import Shard
+from kop.coordinator.transactions.coordinator import TransactionCoordinator
+from kop.coordinator.transactions.machine import MAX_TRANSACTIONAL_IDS, TransactionMachine
+from kop.coordinator.transactions.markers import MarkerWriter
+from kop.coordinator.transactions.state import is_transaction_key
+from kop.partition.partition import Partition
+from kop.records import BatchHeader, Record
+from kop.records.batch import CONTROL, TRANSACTIONAL
+from kop.records.markers import is_commit
 
 
 class Coordinators:
@@ -17,19 +26,28 @@ class Coordinators:
         self._broker = broker
         self._quotas = GroupQuotas(broker.settings)
         self._shards: list[Shard[GroupMachine]] = []
-        self.groups = self.groups_of(Namespace(broker.settings.kafka_tenant, broker.settings.kafka_namespace))
+        self._transaction_shards: list[Shard[TransactionMachine]] = []
+        self._transactional_ids = Quota(
+            MAX_TRANSACTIONAL_IDS, f"its limit of {MAX_TRANSACTIONAL_IDS} transactional ids"
+        )
+        home = Namespace(broker.settings.kafka_tenant, broker.settings.kafka_namespace)
+        self.groups = self.groups_of(home)
         """The groups of the namespace that short names refer to."""
+        self.transactions = TransactionCoordinator(self._transaction_shards, home, broker)
 
     async def start(self) -> None:
         """Opens `__consumer_offsets`, whose stored partition count wins over the setting. Loading goes on after."""
         broker = self._broker
         topic = await broker.ensure_topic(broker.names.offsets_topic, broker.settings.offsets_topic_num_partitions)
         for index in range(len(topic.partitions)):
-            self._shards.append(Shard(broker.owned_partition(topic, index), broker.clock, self._new_machine))
+            partition = broker.owned_partition(topic, index)
+            self._shards.append(Shard(partition, broker.clock, self._new_machine, _replay_for_groups))
+            self._transaction_shards.append(self._transaction_shard(partition))
         broker.topics.deletion_listeners.append(self._topic_deleted)
 
     async def close(self) -> None:
         """Answers every request that still waits."""
+        await asyncio.gather(*(shard.close() for shard in self._transaction_shards))
         await asyncio.gather(*(shard.close() for shard in self._shards))
 
     def groups_of(self, namespace: Namespace) -> GroupCoordinator:
@@ -37,9 +55,21 @@ class Coordinators:
 
     def owner_of(self, partition: int) -> BrokerInfo:
         """The broker that coordinates the ids of this partition of `__consumer_offsets`."""
+        return self._broker.owner_of(self.offsets_topic, partition)
+
+    @property
+    def offsets_topic(self) -> Topic:
         topic = self._broker.topics.get(self._broker.names.offsets_topic)
         assert topic is not None, "internal topics cannot be deleted"
-        return self._broker.owner_of(topic, partition)
+        return topic
+
+    def _transaction_shard(self, partition: Partition) -> Shard[TransactionMachine]:
+        def new_machine() -> TransactionMachine:
+            markers = MarkerWriter(self._broker, self._shards, partition, shard)
+            return TransactionMachine(self._broker.settings, Share(self._transactional_ids), markers)
+
+        shard: Shard[TransactionMachine] = Shard(partition, self._broker.clock, new_machine, _replay_for_transactions)
+        return shard
 
     def _new_machine(self) -> GroupMachine:
         return GroupMachine(self._broker.settings, self._quotas, self._topic_name)
@@ -51,3 +81,17 @@ class Coordinators:
     def _topic_deleted(self, _: Topic) -> None:
         for shard in self._shards:
             shard.notify(GroupMachine.topic_deleted)
+
+
+def _replay_for_groups(machine: GroupMachine, header: BatchHeader, record: Record) -> None:
+    if header.attributes & CONTROL:
+        machine.replay_marker(header.producer_id, is_commit(record))
+    elif header.attributes & TRANSACTIONAL:
+        machine.replay_pending(record, header.producer_id)
+    elif not is_transaction_key(record.key):
+        machine.replay(record)
+
+
+def _replay_for_transactions(machine: TransactionMachine, header: BatchHeader, record: Record) -> None:
+    if header.producer_id < 0 and is_transaction_key(record.key):
+        machine.replay(record)

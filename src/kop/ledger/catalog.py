@@ -1,11 +1,21 @@
 """What a broker tells direct readers: each partition's ledgers, and how far they may be read."""
 
 import json
+from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Self
+from operator import attrgetter
+from typing import Any, NamedTuple, Self
 
 from kop.ledger.chain import LedgerInfo
+
+
+class AbortedRange(NamedTuple):
+    """The producer's batches between these offsets were aborted. The last offset is that of the marker."""
+
+    producer_id: int
+    first_offset: int
+    last_offset: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,13 +32,15 @@ class PublishedPartition:
     loading: bool = False
     problem: str | None = None
     """Why the partition cannot be read. While it is loading or has a problem, its offsets mean nothing."""
+    aborted: tuple[AbortedRange, ...] = ()
 
     def pack(self) -> bytes:
         return json.dumps(self, default=_fields, separators=(",", ":")).encode()
 
     @classmethod
     def unpack(cls, fields: dict[str, Any]) -> Self:
-        return cls(**{**fields, "ledgers": tuple(LedgerInfo(**ledger) for ledger in fields["ledgers"])})
+        ledgers = tuple(LedgerInfo(**ledger) for ledger in fields["ledgers"])
+        return cls(**{**fields, "ledgers": ledgers, "aborted": tuple(map(AbortedRange._make, fields["aborted"]))})
 
 
 def _fields(value: PublishedPartition | LedgerInfo) -> dict[str, Any]:
@@ -41,3 +53,17 @@ def pack_catalog(packed_partitions: Iterable[bytes]) -> bytes:
 
 def unpack_catalog(catalog: bytes) -> list[PublishedPartition]:
     return [PublishedPartition.unpack(fields) for fields in json.loads(catalog)]
+
+
+class AbortedBatches:
+    """Tells which transactional batches some aborted ranges cover."""
+
+    def __init__(self, ranges: Iterable[AbortedRange]) -> None:
+        self._by_producer: dict[int, list[AbortedRange]] = {}
+        for each in sorted(ranges):
+            self._by_producer.setdefault(each.producer_id, []).append(each)
+
+    def cover(self, producer_id: int, offset: int) -> bool:
+        ranges = self._by_producer.get(producer_id, ())
+        following = bisect_right(ranges, offset, key=attrgetter("first_offset"))
+        return following > 0 and offset <= ranges[following - 1].last_offset

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from operator import attrgetter
 from typing import Self
 
@@ -24,26 +24,39 @@ class LedgerInfo:
     max_timestamp: int = -1
     last_append_ms: int = 0
     sealed: bool = False
+    created_ms: int = 0
+    delete_horizon_ms: int | None = None
+    """When compaction may next drop a tombstone or a marker of this ledger."""
+
+    @property
+    def newest_ms(self) -> int:
+        """Records without timestamps age from their append."""
+        return self.max_timestamp if self.max_timestamp >= 0 else self.last_append_ms
+
+    def fields(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in self.__slots__}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Chain:
     epoch: int = -1
     start_offset: int = 0
-    """Outlives the ledgers: with none left, the log starts and ends here."""
+    """It may lie inside the first ledger. It outlives the ledgers: with none left, the log starts and ends here."""
     ledgers: tuple[LedgerInfo, ...] = ()
+    clean_offset: int = 0
+    """Compaction has been through all that lies before it."""
 
     @property
     def end_offset(self) -> int:
         return self.ledgers[-1].end_offset if self.ledgers else self.start_offset
 
     def pack(self) -> bytes:
-        return _FORMAT.pack(**asdict(self))
+        return _FORMAT.pack(**{**vars(self), "ledgers": [ledger.fields() for ledger in self.ledgers]})
 
     @classmethod
     def unpack(cls, data: bytes, where: str) -> Self:
         fields = _FORMAT.unpack(data, where)
-        return cls(fields["epoch"], fields["start_offset"], tuple(LedgerInfo(**each) for each in fields["ledgers"]))
+        return cls(**{**fields, "ledgers": tuple(LedgerInfo(**each) for each in fields["ledgers"])})
 
 
 def ledger_holding(ledgers: Sequence[LedgerInfo], offset: int) -> LedgerInfo:

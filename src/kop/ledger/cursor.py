@@ -6,6 +6,7 @@ from kop.ledger.entry import select_entries
 from kop.ledger.index import INDEX_INTERVAL, LedgerIndex, Point
 from kop.ledger.managed import ManagedLedger
 
+NO_STOP = 2**63 - 1
 _NOTHING = memoryview(b"")
 _MAX_RESTING_PLACES = 16
 
@@ -18,8 +19,8 @@ class Cursors:
         self.resting_places: dict[int, tuple[int, int]] = {}  # Offset to ledger id and position.
         self.reindexed: set[int] = set()  # Damage is put down to a ledger's index only once.
 
-    def at(self, offset: int) -> "Cursor":
-        return Cursor(self, offset)
+    def at(self, offset: int, stop_at: int = NO_STOP) -> "Cursor":
+        return Cursor(self, offset, stop_at)
 
     def rest(self, offset: int, ledger_id: int, position: int) -> None:
         places = self.resting_places
@@ -40,13 +41,14 @@ class Cursors:
 class Cursor:
     """Each read returns frames of one ledger, from the entry that holds `offset`, and moves `offset` past them.
 
-    It returns nothing at the log's end, or if the next payload exceeds `max_bytes` and `at_least_one` is false.
-    It raises OffsetOutOfRangeError, or StorageError.
+    It returns nothing at the log's end, at `stop_at`, or if the next payload exceeds `max_bytes` and `at_least_one`
+    is false. It raises OffsetOutOfRangeError, or StorageError.
     """
 
-    __slots__ = ("_cursors", "_log", "offset")
+    __slots__ = ("_cursors", "_log", "_stop_at", "offset")
 
-    def __init__(self, cursors: Cursors, offset: int) -> None:
+    def __init__(self, cursors: Cursors, offset: int, stop_at: int) -> None:
+        self._stop_at = stop_at
         self._cursors = cursors
         self._log = cursors.log
         self.offset = offset
@@ -116,7 +118,7 @@ class Cursor:
                 f"Offset {self.offset} is outside the log, from {log.chain.start_offset} to {log.end_offset}."
             )
         if self.offset < log.end_offset:
-            return ledger_holding(log.chain.ledgers, self.offset)
+            return ledger_holding(log.chain.ledgers, self.offset) if self.offset < self._stop_at else None
         if log.open_ledger is not None and log.error is None:
             log.open_ledger.tail.want()
             self._cursors.rest(self.offset, log.open_ledger.info.ledger_id, log.open_ledger.info.length)
@@ -138,7 +140,9 @@ class Cursor:
         self, ledger: LedgerInfo, start: Point, frames: memoryview, max_bytes: int, at_least_one: bool
     ) -> tuple[memoryview, Point]:
         try:
-            first, end, next_offset = select_entries(frames, start.offset, self.offset, max_bytes, at_least_one)
+            first, end, next_offset = select_entries(
+                frames, start.offset, self.offset, self._stop_at, max_bytes, at_least_one
+            )
         except MalformedError as error:
             raise DamageError(
                 f"Ledger {ledger.ledger_id} is damaged after position {start.position}: {error}."

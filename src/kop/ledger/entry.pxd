@@ -40,7 +40,7 @@ cdef class EntryScanner:
 cdef Py_ssize_t _field_value(Reader reader, long long key) except? -99
 
 @cython.locals(entries=EntryScanner, start=Py_ssize_t, end=Py_ssize_t, size=cython.longlong)
-cpdef tuple select_entries(frames, long long expected, long long offset, long long max_bytes, bint one)
+cpdef tuple select_entries(frames, long long expected, long long offset, long long end_offset, long long max_bytes, bint one)
 
 @cython.locals(entries=EntryScanner, found=list)
 cpdef list payloads(frames)

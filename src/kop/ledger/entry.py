@@ -136,7 +136,9 @@ def _field_value(reader: Reader, key: int) -> int:
     return 0
 
 
-def select_entries(frames: memoryview, expected: int, offset: int, max_bytes: int, one: bool) -> tuple[int, int, int]:
+def select_entries(
+    frames: memoryview, expected: int, offset: int, end_offset: int, max_bytes: int, one: bool
+) -> tuple[int, int, int]:
     """Picks the entries from the one that holds `offset`, up to `max_bytes` of payload, or just `one` if it is larger.
 
     Returns where they start and end in `frames`, and the offset that follows them. `expected` is the offset at which
@@ -147,6 +149,8 @@ def select_entries(frames: memoryview, expected: int, offset: int, max_bytes: in
     while entries.next_entry():
         if entries.first_offset != expected:
             raise MalformedError(f"an entry starts at offset {entries.first_offset}, where {expected} belongs")
+        if entries.first_offset >= end_offset:
+            break
         if entries.last_offset < offset:
             start = entries.frame_end
         else:

@@ -3,6 +3,7 @@
 import logging
 from collections import OrderedDict
 from contextlib import suppress
+from dataclasses import replace
 
 from kop.errors import DamageError, MalformedError, StorageError
 from kop.ledger.chain import LedgerInfo
@@ -55,14 +56,12 @@ class Indexes:
             builder = IndexBuilder(LedgerIndex(ledger.first_offset))  # The index may be the one at fault.
             await self._scan(builder, ledger.ledger_id, length)
         await self.save(ledger.ledger_id, builder.index)
-        return LedgerInfo(
-            ledger.ledger_id,
-            ledger.epoch,
-            ledger.first_offset,
-            builder.end_offset,
-            length,
-            builder.max_timestamp,
-            builder.last_append_ms,
+        return replace(
+            ledger,
+            end_offset=builder.end_offset,
+            length=length,
+            max_timestamp=builder.max_timestamp,
+            last_append_ms=builder.last_append_ms,
             sealed=True,
         )
 

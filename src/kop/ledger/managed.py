@@ -2,15 +2,14 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Protocol, Self
 
 from kop.errors import FencedError, StorageError, VersionConflictError
 from kop.ledger.chain import Chain, LedgerInfo
-from kop.ledger.context import LedgerContext
-from kop.ledger.entry import entry_head
+from kop.ledger.context import LedgerContext, Rollover
 from kop.ledger.open_ledger import OpenLedger
 from kop.metadata.store import ABSENT
 from kop.system.worker import settle
@@ -21,6 +20,9 @@ Waiter = Callable[[StorageError | None], None]
 class LogListener(Protocol):
     def grew(self, size: int) -> None:
         """`size` more bytes can be read."""
+
+    def chain_changed(self) -> None:
+        """The log has other ledgers, or another start."""
 
     def failed(self, error: StorageError) -> None:
         """The log takes no more appends. Only opening it again tells what became of the unconfirmed ones."""
@@ -39,6 +41,7 @@ class ManagedLedger:
         self.error: StorageError | None = None
         self.listener: LogListener | None = None
         self.open_ledger: OpenLedger | None = None
+        self._rollover = context.rollover
         self._version = version
         self._writable: OpenLedger | None = None  # None between ledgers, when appends wait in the backlog.
         self._backlog: deque[tuple[bytes, memoryview, int, int, int, int]] = deque()
@@ -57,7 +60,8 @@ class ManagedLedger:
         if ledgers and not ledgers[-1].sealed:
             length = await context.store.recover(ledgers[-1].ledger_id)
             ledgers[-1] = await context.indexes.complete(ledgers[-1], length)
-        chain = Chain(chain.epoch + 1, chain.start_offset, tuple(ledger for ledger in ledgers if ledger.length))
+        kept = tuple(ledger for ledger in ledgers if ledger.length and ledger.end_offset > chain.start_offset)
+        chain = replace(chain, epoch=chain.epoch + 1, ledgers=kept)
         version = await context.metadata.put(_key(name), chain.pack(), stored.version if stored else ABSENT)
         for leftover in set(existing) - {ledger.ledger_id for ledger in chain.ledgers}:
             await context.store.delete(leftover)
@@ -71,16 +75,18 @@ class ManagedLedger:
             context.indexes.forget(ledger_id)
             await context.store.delete(ledger_id)
 
+    def set_rollover(self, rollover: Rollover) -> None:
+        self._rollover = rollover
+        if self.open_ledger is not None:
+            self.open_ledger.set_rollover(rollover)
+
     def append(self, message_head: bytearray, payload: memoryview, span: int, timestamp: int, now_ms: int) -> None:
         """Queues an entry that takes `span` offsets from `next_offset` on. The payload is copied."""
         if self.error is not None:
             raise StorageError(str(self.error))
         offset = self.next_offset
         self.next_offset = offset + span
-        broker_metadata = bytearray()
-        for intercept in self.context.interceptors:
-            intercept(broker_metadata, offset + span - 1, now_ms)
-        head = entry_head(broker_metadata, message_head)
+        head = self.context.entry_head(message_head, offset + span - 1, now_ms)
         ledger = self._writable
         if ledger is None:
             self._backlog.append((head, memoryview(bytes(payload)), offset, span, timestamp, now_ms))
@@ -110,15 +116,27 @@ class ManagedLedger:
             await self._seal()
 
     async def trim(self, start_offset: int) -> None:
-        """Deletes the sealed ledgers before an offset at which one of them ends."""
+        """Moves the start forward to a durable offset, and deletes the sealed ledgers that lie before it."""
         async with self._changing():
+            start_offset = max(start_offset, self.chain.start_offset)
             doomed = [ledger for ledger in self.chain.ledgers if ledger.sealed and ledger.end_offset <= start_offset]
-            if not doomed:
-                return
-            await self._store_chain(Chain(self.chain.epoch, doomed[-1].end_offset, self.chain.ledgers[len(doomed) :]))
-            for ledger in doomed:
-                self.context.indexes.forget(ledger.ledger_id)
-                await self.context.store.delete(ledger.ledger_id)
+            if doomed or start_offset > self.chain.start_offset:
+                kept = self.chain.ledgers[len(doomed) :]
+                await self._store_chain(replace(self.chain, start_offset=start_offset, ledgers=kept))
+                await self._delete_ledgers(doomed)
+
+    async def swap(self, old: Sequence[LedgerInfo], new: LedgerInfo, clean_offset: int) -> bool:
+        """Puts a sealed ledger in the place of consecutive ones with the same offsets, unless some were trimmed."""
+        async with self._changing():
+            ledgers = self.chain.ledgers
+            if old[0] not in ledgers:
+                await self._delete_ledgers([new])
+                return False
+            at = ledgers.index(old[0])
+            ledgers = (*ledgers[:at], new, *ledgers[at + len(old) :])
+            await self._store_chain(replace(self.chain, ledgers=ledgers, clean_offset=clean_offset))
+            await self._delete_ledgers(old)
+            return True
 
     async def close(self) -> None:
         """Finishes the appends under way and seals their ledger, so that the next open has nothing to recover."""
@@ -189,11 +207,11 @@ class ManagedLedger:
 
     async def _start_ledger(self) -> None:
         writer = await self.context.store.create(self.name, self)
-        info = LedgerInfo(writer.ledger_id, self.chain.epoch, self.end_offset, self.end_offset)
+        now_ms = self.context.clock.now_ms()
+        info = LedgerInfo(writer.ledger_id, self.chain.epoch, self.end_offset, self.end_offset, created_ms=now_ms)
         await self._store_chain(replace(self.chain, ledgers=(*self.chain.ledgers, info)))
         self._raise_if_failed()
-        self.open_ledger = ledger = OpenLedger(writer, info, self.context)
-        now_ms = self.context.clock.now_ms()
+        self.open_ledger = ledger = OpenLedger(writer, info, self._rollover, self.context)
         while self._backlog:
             ledger.append(*self._backlog.popleft())
             if ledger.is_full(now_ms):
@@ -217,6 +235,11 @@ class ManagedLedger:
         self.open_ledger = None
         ledger.tail.close()
 
+    async def _delete_ledgers(self, ledgers: Sequence[LedgerInfo]) -> None:
+        for ledger in ledgers:
+            self.context.indexes.forget(ledger.ledger_id)
+            await self.context.store.delete(ledger.ledger_id)
+
     async def _store_chain(self, chain: Chain) -> None:
         self._raise_if_failed()
         try:
@@ -224,6 +247,8 @@ class ManagedLedger:
         except VersionConflictError as conflict:
             raise FencedError("Another writer has taken the log over.") from conflict
         self.chain = chain
+        if self.listener is not None:
+            self.listener.chain_changed()
 
     def _raise_if_failed(self) -> None:
         if self.error is not None:

@@ -3,7 +3,7 @@
 from collections import deque
 
 from kop.ledger.chain import LedgerInfo
-from kop.ledger.context import LedgerContext
+from kop.ledger.context import LedgerContext, Rollover
 from kop.ledger.index import LedgerIndex
 from kop.ledger.store import LedgerWriter
 from kop.ledger.tail_cache import TailCache
@@ -12,20 +12,22 @@ _QUICK_TO_SEAL_BYTES = 8 * 1024 * 1024
 
 
 class OpenLedger:
-    def __init__(self, writer: LedgerWriter, info: LedgerInfo, context: LedgerContext) -> None:
+    def __init__(self, writer: LedgerWriter, info: LedgerInfo, rollover: Rollover, context: LedgerContext) -> None:
         self.writer = writer
         self.info = info
         self.index = LedgerIndex(info.first_offset)
         self.tail = TailCache(context.tail_caches)
-        rollover = context.rollover
-        self._max_bytes, self._max_entries = rollover.max_bytes, rollover.max_entries
-        self._min_age_ms, self._max_age_ms = rollover.min_age_ms, rollover.max_age_ms
-        self._created_ms = context.clock.now_ms()
+        self.set_rollover(rollover)
+        self._created_ms = info.created_ms
         self._length = 0
         self._entries = 0
         self._full = False
         self._max_timestamp = -1
         self._unconfirmed: deque[tuple[int, int, int, int]] = deque()
+
+    def set_rollover(self, rollover: Rollover) -> None:
+        self._max_bytes, self._max_entries = rollover.max_bytes, rollover.max_entries
+        self._min_age_ms, self._max_age_ms = rollover.min_age_ms, rollover.max_age_ms
 
     def append(self, head: bytes, payload: memoryview, offset: int, span: int, timestamp: int, now_ms: int) -> None:
         position = self._length

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from kop.errors import OffsetOutOfRangeError
-from kop.ledger.chain import ledger_holding
+from kop.errors import LedgerGoneError, OffsetOutOfRangeError
+from kop.ledger.chain import LedgerInfo, ledger_holding
 from kop.ledger.cursor import Cursors
 from kop.ledger.entry import EntryScanner
 from kop.ledger.index import INDEX_INTERVAL
@@ -19,25 +19,44 @@ class TimedOffset(NamedTuple):
 
 async def find_time(cursors: Cursors, timestamp: int) -> TimedOffset | None:
     """The first record that is at least as late as the timestamp."""
-    for ledger in cursors.log.chain.ledgers:
-        if ledger.max_timestamp < timestamp or ledger.first_offset < cursors.log.chain.start_offset:
-            continue
-        cursor = cursors.at((await cursors.index(ledger)).find_time(timestamp).offset)
+    while True:
+        chain = cursors.log.chain
         try:
-            while cursor.offset < ledger.end_offset:
-                entries = EntryScanner(await cursor.read(INDEX_INTERVAL))
-                while entries.next_entry():
-                    if entries.max_timestamp >= timestamp and (found := find_record(entries.payload(), timestamp)):
-                        return TimedOffset(*found, ledger.epoch)
-        except OffsetOutOfRangeError:
-            continue  # Retention took the ledger meanwhile.
+            for ledger in chain.ledgers:
+                if ledger.max_timestamp >= timestamp and (found := await _search(cursors, ledger, timestamp)):
+                    return found
+            return None
+        except (OffsetOutOfRangeError, LedgerGoneError):
+            if cursors.log.chain is chain:  # Otherwise retention or compaction took the ledger meanwhile.
+                raise
+
+
+async def _search(cursors: Cursors, ledger: LedgerInfo, timestamp: int) -> TimedOffset | None:
+    start_offset = max((await cursors.index(ledger)).find_time(timestamp).offset, cursors.log.chain.start_offset)
+    cursor = cursors.at(start_offset, ledger.end_offset)
+    while frames := await cursor.read(INDEX_INTERVAL):
+        entries = EntryScanner(frames)
+        while entries.next_entry():
+            if entries.max_timestamp >= timestamp and (
+                found := find_record(entries.payload(), timestamp, start_offset)
+            ):
+                return TimedOffset(*found, ledger.epoch)
     return None
 
 
 async def find_latest_time(cursors: Cursors) -> TimedOffset | None:
     """The first record with the latest timestamp."""
-    latest = max((ledger.max_timestamp for ledger in cursors.log.chain.ledgers), default=-1)
-    return await find_time(cursors, latest) if latest >= 0 else None
+    highest = max((ledger.max_timestamp for ledger in cursors.log.chain.ledgers), default=-1)
+    found = await find_time(cursors, highest) if highest >= 0 else None
+    # The latest record may lie before the log's start. Then a bisection finds the latest of the rest.
+    lowest = highest if found else 0
+    while lowest < highest:
+        middle = (lowest + highest) // 2
+        if later := await find_time(cursors, middle):
+            found, lowest = later, later.timestamp + 1
+        else:
+            highest = middle
+    return found
 
 
 def epoch_at(managed: ManagedLedger, offset: int) -> int:

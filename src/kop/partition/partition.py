@@ -4,33 +4,36 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
-from kop.errors import DamageError, DiskFullError, KopError, StorageError, UnknownTopicError
+from kop.errors import (
+    DamageError,
+    DiskFullError,
+    KopError,
+    OffsetOutOfRangeError,
+    StaleCoordinatorError,
+    StaleProducerEpochError,
+    StorageError,
+    UnknownTopicError,
+)
+from kop.ledger.catalog import AbortedRange
 from kop.ledger.context import LedgerContext
-from kop.ledger.cursor import Cursor, Cursors
+from kop.ledger.cursor import NO_STOP, Cursor, Cursors
 from kop.ledger.entry import kafka_message_head
 from kop.ledger.managed import ManagedLedger, Waiter
+from kop.partition.compaction import Compactor
+from kop.partition.policy import PartitionPolicy
 from kop.partition.producers import FirstAttempts
-from kop.partition.retention import Retention
 from kop.partition.snapshots import PartitionState, delete_snapshot
-from kop.records import ValidBatch
-from kop.records.batch import place_batch
+from kop.records import BatchHeader, ValidBatch
+from kop.records.batch import TRANSACTIONAL, place_batch
+from kop.records.markers import Marker, build_marker
 
 log = logging.getLogger(__name__)
 
 RELOAD_BACKOFF_MS = (50, 250, 1000)
 ANYTHING = 2**62
 """Told to watchers in place of a size, when the partition has changed in some other way than by growing."""
-
-
-@dataclass(frozen=True, slots=True)
-class PartitionPolicy:
-    retention: Retention
-    producer_expiration_ms: int
-    uses_reserve: bool = False
-    """Whether appends go on when the disk is nearly full, as consumers' commits must."""
 
 
 class Partition:
@@ -56,6 +59,7 @@ class Partition:
         self._context = context
         self._on_change = on_change
         self._cursors: Cursors | None = None
+        self._state: PartitionState | None = None
         self._writable: tuple[ManagedLedger, PartitionState] | None = None
         self._first_attempts = FirstAttempts()
         self._reported: set[str] = set()
@@ -87,11 +91,35 @@ class Partition:
         """The high watermark: all before it is durable."""
         return self.cursors.log.end_offset
 
-    def ends_at(self, offset: int) -> bool:
-        return self._cursors is not None and self._cursors.log.end_offset == offset
+    @property
+    def state(self) -> PartitionState:
+        if self._state is None:
+            raise self._refusal()
+        return self._state
 
-    def cursor(self, offset: int) -> Cursor:
-        return self.cursors.at(offset)
+    @property
+    def stable_offset(self) -> int:
+        """Every transaction that has a record before it has durably ended."""
+        managed = self.log
+        return max(self.state.transactions.stable_offset(managed.end_offset), managed.chain.start_offset)
+
+    def readable_end(self, committed_only: bool) -> int:
+        return self.stable_offset if committed_only else self.cursors.log.end_offset
+
+    def ends_at(self, offset: int, committed_only: bool) -> bool:
+        return self._cursors is not None and self.readable_end(committed_only) == offset
+
+    def aborted_between(self, start_offset: int, end_offset: int) -> list[AbortedRange]:
+        """Compaction has removed the records of those that ended before its offset, and may remove their markers."""
+        return self.state.transactions.aborted_between(max(start_offset, self.log.chain.clean_offset), end_offset)
+
+    def cursor(self, offset: int, stop_at: int = NO_STOP) -> Cursor:
+        return self.cursors.at(offset, stop_at)
+
+    def set_policy(self, policy: PartitionPolicy) -> None:
+        self.policy = policy
+        if self._cursors is not None:
+            self._cursors.log.set_rollover(policy.rollover)
 
     async def loaded(self) -> None:
         if self.loading is not None:
@@ -108,31 +136,67 @@ class Partition:
         """Queues the batch, unless it is a duplicate, and returns its base offset.
 
         Nobody may learn that offset before `when_durable` reports success. The batch is modified, and then copied.
+        For a transactional batch, the caller has made sure that the partition is enrolled in the transaction.
         """
         header = valid.header
-        has_producer = header.producer_id >= 0
         if self._writable is None or not (self._context.store.has_room() or self.policy.uses_reserve):
-            if has_producer and (self._writable is None or header.producer_id not in self._writable[1].producers):
-                self._first_attempts.begin(header)
+            self.expect_retry(header)
             raise self._refusal()
         managed, state = self._writable
-        is_new_producer = has_producer and header.producer_id not in state.producers
-        if is_new_producer:
-            self._first_attempts.check(header)
-        elif has_producer and (stored_at := state.producers.check(header)) is not None:
+        if header.producer_id < 0:
+            return self._append(managed, state, valid, None)
+        if (stored_at := state.producers.check(header)) is not None:
             return stored_at
+        if not header.attributes & TRANSACTIONAL:
+            state.transactions.check_outside(header.producer_id)
+        if header.producer_id in state.producers:
+            return self._append(managed, state, valid, None)
+        self._first_attempts.check(header)
+        base_offset = self._append(managed, state, valid, None)
+        managed.when_durable(partial(self._first_attempts.end, header.producer_id))
+        return base_offset
+
+    def expect_retry(self, header: BatchHeader) -> None:
+        """Notes a batch that was refused for now, so that the producer's later ones cannot overtake it."""
+        if header.producer_id >= 0 and (self._writable is None or header.producer_id not in self.state.producers):
+            self._first_attempts.begin(header)
+
+    def check_marker(self, marker: Marker) -> None:
+        producer = self.state.producers.by_id.get(marker.producer_id)
+        if producer is not None and marker.producer_epoch < producer.epoch:
+            raise StaleProducerEpochError(f"Producer {marker.producer_id} has reached epoch {producer.epoch}.")
+        if producer is not None and marker.coordinator_epoch < producer.coordinator_epoch:
+            raise StaleCoordinatorError(f"Coordinator epoch {marker.coordinator_epoch} has been replaced.")
+
+    def append_marker(self, marker: Marker) -> None:
+        """Ends a transaction. Markers are written even when the disk is nearly full, because readers wait for them."""
+        if self._writable is None:
+            raise self._refusal()
+        self.check_marker(marker)
+        self._append(*self._writable, build_marker(marker, self._context.clock.now_ms()), marker)
+
+    def marker_guard(self, producer_id: int) -> tuple[int, int]:
+        """Changes whenever one of the producer's transactions may have ended here."""
+        producer = self.state.producers.by_id.get(producer_id)
+        return self.leader_epoch, -1 if producer is None else producer.last_marker_offset
+
+    def _append(self, managed: ManagedLedger, state: PartitionState, valid: ValidBatch, marker: Marker | None) -> int:
+        header, batch = valid.header, valid.batch
         now_ms = self._context.clock.now_ms()
         base_offset = managed.next_offset
-        batch, span, timestamp = valid.batch, header.last_offset_delta + 1, header.max_timestamp
+        span, timestamp = header.last_offset_delta + 1, header.max_timestamp
         place_batch(batch, base_offset, managed.chain.epoch)
         managed.append(kafka_message_head(batch, span, timestamp, now_ms), batch, span, timestamp, now_ms)
-        if has_producer:
-            state.producers.record(header, base_offset, now_ms)
-            if is_new_producer:
-                managed.when_durable(partial(self._first_attempts.end, header.producer_id))
+        if header.producer_id >= 0 and (ended := state.apply(header, marker, base_offset, now_ms)) is not None:
+            managed.when_durable(partial(self._stabilize, state, ended))
         if state.count_bytes(header.size):
             self._context.tasks.start(self._snapshot(state))
         return base_offset
+
+    def _stabilize(self, state: PartitionState, first_offset: int, error: StorageError | None) -> None:
+        if error is None:
+            state.transactions.settle(first_offset)
+            self._changed(ANYTHING)
 
     def when_durable(self, waiter: Waiter) -> None:
         """Calls `waiter(None)` once all appended so far is durable, which may be at once, or `waiter(error)`."""
@@ -155,15 +219,46 @@ class Partition:
         now_ms = self._context.clock.now_ms()
         retention = self.policy.retention
         state.producers.expire(now_ms - self.policy.producer_expiration_ms)
-        open_ledger = managed.open_ledger
-        if open_ledger is not None and (open_ledger.is_full(now_ms) or retention.should_seal(open_ledger.info, now_ms)):
+        open_ledger, compaction = managed.open_ledger, self.policy.compaction
+        if open_ledger is not None and (
+            open_ledger.is_full(now_ms)
+            or retention.should_seal(open_ledger.info, now_ms)
+            or (compaction is not None and compaction.is_overdue(open_ledger.info, now_ms))
+        ):
             await managed.seal()
-        start_offset = retention.keep_from(managed.chain.ledgers, now_ms)
-        if start_offset is not None or state.snapshot_is_due():
-            await state.save()
+        start_offset = retention.keep_from(managed.chain, now_ms)
         if start_offset is not None:
-            await managed.trim(start_offset)
-            self._changed(ANYTHING)
+            await self._trim(managed, state, start_offset)
+        elif state.snapshot_is_due():
+            await state.save()
+
+    async def delete_before(self, offset: int) -> int:
+        """Moves the start exactly to the offset, unless it is there or further already, and returns the start."""
+        if self._writable is None:
+            raise self._refusal()
+        managed, state = self._writable
+        if offset > managed.end_offset:
+            raise OffsetOutOfRangeError(f"Offset {offset} is past the end of the log, {managed.end_offset}.")
+        if offset > managed.chain.start_offset:
+            await self._trim(managed, state, offset)
+        return managed.chain.start_offset
+
+    async def compact(self, should_stop: Callable[[], bool]) -> None:
+        """Runs a pass of compaction if one is due."""
+        if self._writable is None or self.policy.compaction is None:
+            return
+        managed, state = self._writable
+        try:
+            await Compactor(self.cursors, state, self.policy, should_stop).run(self.stable_offset)
+        except DamageError as error:
+            self.report(error)
+        finally:
+            state.transactions.forget_aborted_before(managed.chain.clean_offset)
+
+    async def _trim(self, managed: ManagedLedger, state: PartitionState, start_offset: int) -> None:
+        await state.save()  # What the deleted entries said of their producers must outlive them.
+        await managed.trim(start_offset)
+        state.transactions.forget_aborted_before(start_offset)
 
     def report(self, error: StorageError) -> None:
         """Logs damage once, however often readers meet it."""
@@ -180,13 +275,12 @@ class Partition:
             self._refuse(StorageError("The broker is stopping."))
             await state.save()
             await managed.close()
-            self._changed(ANYTHING)
 
     async def abandon(self) -> None:
         """Stops all use of the partition, because its topic is being deleted."""
         self._ending = True
         await self._loader
-        cursors, self._cursors = self._cursors, None
+        cursors, self._cursors, self._state = self._cursors, None, None
         state = self._writable and self._writable[1]
         self._refuse(UnknownTopicError("The topic has been deleted."))
         self._changed(ANYTHING)
@@ -203,6 +297,9 @@ class Partition:
 
     def grew(self, size: int) -> None:
         self._changed(size)
+
+    def chain_changed(self) -> None:
+        self._changed(0)
 
     def failed(self, error: StorageError) -> None:
         self._refuse(error)
@@ -262,7 +359,8 @@ class Partition:
         managed = await ManagedLedger.open(self._log_name, self._context)
         state = await PartitionState.load(managed)
         managed.listener = self
-        self._cursors, self._writable, self.error = Cursors(managed), (managed, state), None
+        managed.set_rollover(self.policy.rollover)
+        self._cursors, self._state, self._writable, self.error = Cursors(managed), state, (managed, state), None
 
     def _end_attempt(self) -> None:
         self.loading = None

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from kop.ledger.chain import LedgerInfo
 from kop.ledger.context import Rollover
 from kop.partition.retention import Retention
 from kop.records.rules import BatchRules
@@ -14,6 +15,9 @@ class Compaction:
     max_lag_ms: int
     delete_retention_ms: int
     """How long a tombstone or a spent transaction marker stays after compaction first met it."""
+
+    def is_overdue(self, dirty: LedgerInfo, now_ms: int) -> bool:
+        return dirty.length > 0 and now_ms - dirty.created_ms > self.max_lag_ms
 
 
 @dataclass(frozen=True, slots=True)

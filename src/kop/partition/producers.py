@@ -13,80 +13,92 @@ MAX_PRODUCERS = 10_000
 
 _REMEMBERED_BATCHES = 5  # A producer has at most this many in flight.
 _SEQUENCES = 2**31  # Sequence numbers wrap around.
-_PRODUCER = Struct(">qhqB")
+_PRODUCER = Struct(">qhqqiB")
 _BATCH = Struct(">iiq")
 
 
-class _Producer:
-    def __init__(self, epoch: int, last_write_ms: int, batches: list[tuple[int, int, int]]) -> None:
+class Producer:
+    def __init__(self, epoch: int) -> None:
         self.epoch = epoch
-        self.last_write_ms = last_write_ms
-        self.batches = batches  # First sequence, last offset delta and base offset of each, oldest first.
+        self.last_write_ms = 0
+        self.last_timestamp = -1
+        self.coordinator_epoch = -1
+        self.last_marker_offset = -1  # Not in snapshots: it only has to last while a request waits.
+        self.batches: list[
+            tuple[int, int, int]
+        ] = []  # First sequence, last offset delta and base offset, oldest first.
+
+    def last_sequence(self) -> int:
+        if not self.batches:
+            return -1
+        first_sequence, last_offset_delta, _ = self.batches[-1]
+        return (first_sequence + last_offset_delta) % _SEQUENCES
 
 
 class Producers:
-    def __init__(self, restored: "OrderedDict[int, _Producer] | None" = None) -> None:
-        self._producers = restored or OrderedDict()  # Longest silent first.
+    def __init__(self) -> None:
+        self.by_id: OrderedDict[int, Producer] = OrderedDict()  # Longest silent first.
 
     def __contains__(self, producer_id: int) -> bool:
-        return producer_id in self._producers
+        return producer_id in self.by_id
 
     def check(self, header: BatchHeader) -> int | None:
         """Returns the base offset that the batch already has, or None if it is the producer's next."""
-        producer = self._producers.get(header.producer_id)
+        producer = self.by_id.get(header.producer_id)
         if producer is None:
             return None  # Any sequence will do: the producer may have been forgotten.
-        sequence = header.base_sequence
-        if header.producer_epoch == producer.epoch:
-            last_first_sequence, last_delta, _ = producer.batches[-1]
-            expected = (last_first_sequence + last_delta + 1) % _SEQUENCES
-            if sequence == expected:
-                return None
-            for first_sequence, last_offset_delta, base_offset in producer.batches:
-                if first_sequence == sequence and last_offset_delta == header.last_offset_delta:
-                    return base_offset
-        elif header.producer_epoch < producer.epoch:
+        if header.producer_epoch < producer.epoch:
             raise StaleProducerEpochError(
                 f"Producer {header.producer_id} sent epoch {header.producer_epoch}, but has reached {producer.epoch}."
             )
-        elif sequence == (expected := 0):
+        sequence = header.base_sequence
+        is_same_epoch = header.producer_epoch == producer.epoch
+        expected = (producer.last_sequence() + 1) % _SEQUENCES if is_same_epoch else 0
+        if sequence == expected or sequence < 0:  # What the broker writes for a producer has no sequence.
             return None
+        for first_sequence, last_offset_delta, base_offset in producer.batches if is_same_epoch else ():
+            if first_sequence == sequence and last_offset_delta == header.last_offset_delta:
+                return base_offset
         raise _out_of_order(header, expected)
 
-    def record(self, header: BatchHeader, base_offset: int, now_ms: int) -> None:
-        batch = (header.base_sequence, header.last_offset_delta, base_offset)
-        producer = self._producers.get(header.producer_id)
-        if producer is None or producer.epoch != header.producer_epoch:
-            self._producers[header.producer_id] = _Producer(header.producer_epoch, now_ms, [batch])
-            if len(self._producers) > MAX_PRODUCERS:
-                self._producers.popitem(last=False)
-        else:
-            producer.last_write_ms = now_ms
-            producer.batches.append(batch)
+    def record(self, header: BatchHeader, base_offset: int, now_ms: int) -> Producer:
+        producer = self.by_id.get(header.producer_id)
+        if producer is None:
+            producer = self.by_id[header.producer_id] = Producer(header.producer_epoch)
+            if len(self.by_id) > MAX_PRODUCERS:
+                self.by_id.popitem(last=False)
+        elif producer.epoch != header.producer_epoch:
+            producer.epoch, producer.batches = header.producer_epoch, []
+        producer.last_write_ms, producer.last_timestamp = now_ms, header.max_timestamp
+        if header.base_sequence >= 0:
+            producer.batches.append((header.base_sequence, header.last_offset_delta, base_offset))
             if len(producer.batches) > _REMEMBERED_BATCHES:
                 del producer.batches[0]
-        self._producers.move_to_end(header.producer_id)
+        self.by_id.move_to_end(header.producer_id)
+        return producer
 
     def expire(self, silent_since_ms: int) -> None:
         """Goes by the broker's clock, never by the timestamps that clients send."""
-        while self._producers and next(iter(self._producers.values())).last_write_ms < silent_since_ms:
-            self._producers.popitem(last=False)
+        while self.by_id and next(iter(self.by_id.values())).last_write_ms < silent_since_ms:
+            self.by_id.popitem(last=False)
 
     def pack(self) -> bytes:
         parts = []
-        for producer_id, producer in self._producers.items():
-            parts.append(_PRODUCER.pack(producer_id, producer.epoch, producer.last_write_ms, len(producer.batches)))
-            parts += [_BATCH.pack(*batch) for batch in producer.batches]
+        for producer_id, each in self.by_id.items():
+            times = (each.last_write_ms, each.last_timestamp)
+            parts.append(_PRODUCER.pack(producer_id, each.epoch, *times, each.coordinator_epoch, len(each.batches)))
+            parts += [_BATCH.pack(*batch) for batch in each.batches]
         return b"".join(parts)
 
     @classmethod
     def unpack(cls, reader: Reader) -> Self:
-        restored: OrderedDict[int, _Producer] = OrderedDict()
+        producers = cls()
         while reader.position < reader.end:
-            producer_id, epoch, last_write_ms, count = _PRODUCER.unpack(reader.take(_PRODUCER.size))
-            batches = list(_BATCH.iter_unpack(reader.take(count * _BATCH.size)))
-            restored[producer_id] = _Producer(epoch, last_write_ms, batches)
-        return cls(restored)
+            producer_id, epoch, *rest, count = _PRODUCER.unpack(reader.take(_PRODUCER.size))
+            producer = producers.by_id[producer_id] = Producer(epoch)
+            producer.last_write_ms, producer.last_timestamp, producer.coordinator_epoch = rest
+            producer.batches = list(_BATCH.iter_unpack(reader.take(count * _BATCH.size)))
+        return producers
 
 
 class FirstAttempts:

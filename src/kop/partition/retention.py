@@ -1,9 +1,8 @@
 """Which ledgers have fallen due."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kop.ledger.chain import LedgerInfo
+from kop.ledger.chain import Chain, LedgerInfo
 
 _GRACE_MS = 5 * 60_000
 
@@ -20,13 +19,14 @@ class Retention:
         too_old = self.time_ms > 0 and open_ledger.length > 0 and self._has_expired(open_ledger, now_ms)
         return too_old or 0 < self.size_bytes <= open_ledger.length
 
-    def keep_from(self, ledgers: Sequence[LedgerInfo], now_ms: int) -> int | None:
+    def keep_from(self, chain: Chain, now_ms: int) -> int | None:
         """The offset at which the log should start, or None if nothing is due."""
         start_offset = None
-        size = sum(ledger.length for ledger in ledgers)
-        for ledger in ledgers:
+        size = sum(ledger.length for ledger in chain.ledgers)
+        for ledger in chain.ledgers:
             size -= ledger.length
-            if not ledger.sealed or not (0 <= self.size_bytes <= size or self._has_expired(ledger, now_ms)):
+            is_due = 0 <= self.size_bytes <= size or self._has_expired(ledger, now_ms)
+            if not ledger.sealed or not (is_due or ledger.end_offset <= chain.start_offset):
                 break
             start_offset = ledger.end_offset
         return start_offset
@@ -36,5 +36,6 @@ class Retention:
             return self.time_ms == 0
         # Records' own timestamps decide, as in Kafka. Kafka looks only every five minutes, which is what lets consumers
         # read a backfill of old events; kop looks every few seconds, so it grants that time outright.
-        newest_ms = ledger.max_timestamp if ledger.max_timestamp >= 0 else ledger.last_append_ms
-        return now_ms - newest_ms > self.time_ms and now_ms - ledger.last_append_ms > min(self.time_ms, _GRACE_MS)
+        return now_ms - ledger.newest_ms > self.time_ms and now_ms - ledger.last_append_ms > min(
+            self.time_ms, _GRACE_MS
+        )

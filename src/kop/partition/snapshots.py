@@ -12,7 +12,10 @@ from kop.ledger.indexes import SCAN_SIZE
 from kop.ledger.managed import ManagedLedger
 from kop.metadata.store import MetadataStore
 from kop.partition.producers import Producers
-from kop.records import read_header
+from kop.partition.transactions import Transactions
+from kop.records import BatchHeader, read_header
+from kop.records.batch import CONTROL, TRANSACTIONAL
+from kop.records.markers import Marker, read_marker
 from kop.records.reader import Reader
 
 log = logging.getLogger(__name__)
@@ -25,8 +28,11 @@ _FORMAT = BinaryFormat("partition snapshot", b"kopS", 1)
 class PartitionState:
     """All that is derived from a log's entries. It runs ahead of the log's durable end; its snapshots never do."""
 
-    def __init__(self, managed: ManagedLedger, producers: Producers, snapshot_offset: int) -> None:
+    def __init__(
+        self, managed: ManagedLedger, producers: Producers, transactions: Transactions, snapshot_offset: int
+    ) -> None:
         self.producers = producers
+        self.transactions = transactions
         self._bytes_since_snapshot = 0
         self._managed = managed
         self._snapshot_offset = snapshot_offset
@@ -35,14 +41,28 @@ class PartitionState:
 
     @classmethod
     async def load(cls, managed: ManagedLedger) -> Self:
-        offset, producers = await _read_snapshot(managed)
+        offset, producers, transactions = await _read_snapshot(managed)
         # Only without the journal can a power loss take back entries that a snapshot covers.
         outran_the_log = offset > managed.end_offset
-        state = cls(managed, Producers(), -1) if outran_the_log else cls(managed, producers, offset)
+        state = (
+            cls(managed, Producers(), Transactions(), -1)
+            if outran_the_log
+            else cls(managed, producers, transactions, offset)
+        )
         await state._replay()
         if outran_the_log:
             await state.save()  # Before the log grows past the stale snapshot and makes it look right.
         return state
+
+    def apply(self, header: BatchHeader, marker: Marker | None, offset: int, now_ms: int) -> int | None:
+        """Takes in a producer's batch. Returns the first offset of the transaction that it ends, if it ends one."""
+        producer = self.producers.record(header, offset, now_ms)
+        if marker is not None:
+            producer.coordinator_epoch, producer.last_marker_offset = marker.coordinator_epoch, offset
+            return self.transactions.end(marker, offset)
+        if header.attributes & TRANSACTIONAL:
+            self.transactions.write(header.producer_id, header.producer_epoch, offset)
+        return None
 
     def count_bytes(self, size: int) -> bool:
         """Returns True each time enough has been appended to call for a snapshot."""
@@ -63,7 +83,7 @@ class PartitionState:
             offset = managed.next_offset
             if offset == self._snapshot_offset:
                 return
-            snapshot = _FORMAT.pack(offset.to_bytes(8) + self.producers.pack())
+            snapshot = _FORMAT.pack(offset.to_bytes(8) + self.transactions.pack() + self.producers.pack())
             await managed.durable()
             await managed.context.metadata.put(_key(managed.name), snapshot)
             self._snapshot_offset, self._snapshot_ms = offset, managed.context.clock.monotonic_ms()
@@ -82,24 +102,26 @@ class PartitionState:
             while entries.next_entry():
                 header = read_header(entries.payload())
                 if header.producer_id >= 0:
-                    self.producers.record(header, entries.first_offset, entries.publish_time)
+                    marker = read_marker(entries.payload()) if header.attributes & CONTROL else None
+                    self.transactions.settle(self.apply(header, marker, header.base_offset, entries.publish_time))
 
 
 async def delete_snapshot(log_name: str, metadata: MetadataStore) -> None:
     await metadata.delete(_key(log_name))
 
 
-async def _read_snapshot(managed: ManagedLedger) -> tuple[int, Producers]:
+async def _read_snapshot(managed: ManagedLedger) -> tuple[int, Producers, Transactions]:
     key = _key(managed.name)
     if stored := await managed.context.metadata.get(key):
         try:
             reader = Reader(memoryview(_FORMAT.unpack(stored.value, key)))
-            return reader.int64(), Producers.unpack(reader)
+            offset, transactions = reader.int64(), Transactions.unpack(reader)
+            return offset, Producers.unpack(reader), transactions
         except NewerFormatError:
             raise
         except DamageError as error:
             log.error("%s It is rebuilt from the entries.", error)
-    return 0, Producers()
+    return 0, Producers(), Transactions()
 
 
 def _key(log_name: str) -> str:

@@ -1,6 +1,6 @@
 cimport cython
 
-from kop.records.reader cimport Reader
+from kop.records.reader cimport Reader, put_varint
 
 cdef long long _MAX_INT64
 
@@ -33,6 +33,9 @@ cdef class RecordScanner:
 
     cpdef bint next_header(self) except -1
 
+    @cython.locals(head=bytearray)
+    cpdef copy_record(self, bytearray out, long long timestamp_delta, long long offset_delta)
+
     @cython.locals(base=cython.longlong, delta=cython.longlong)
     cdef _read_timestamp(self)
 
@@ -41,4 +44,4 @@ cdef class RecordScanner:
 
 
 @cython.locals(header=BatchHeader, records=RecordScanner)
-cpdef find_record(batch, long long timestamp)
+cpdef find_record(batch, long long timestamp, long long from_offset)

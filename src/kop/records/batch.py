@@ -6,7 +6,7 @@ from crc32c import crc32c
 
 from kop.errors import MalformedError
 from kop.records.codecs import compress, decompress
-from kop.records.reader import Reader
+from kop.records.reader import Reader, put_varint
 
 HEADER_SIZE = 61
 MAGIC = 2
@@ -18,6 +18,7 @@ CODEC_MASK = 0x07
 LOG_APPEND_TIME = 0x08
 TRANSACTIONAL = 0x10
 CONTROL = 0x20
+DELETE_HORIZON = 0x40  # The base timestamp is when compaction may drop the batch's tombstones, or its marker.
 
 # A stored batch was checked against the limit of its day, which may have been higher than today's.
 MAX_STORED_INFLATED_SIZE = 2**31 - 1
@@ -162,6 +163,15 @@ class RecordScanner:
             raise MalformedError("a record header has no key")
         return True
 
+    def copy_record(self, out: bytearray, timestamp_delta: int, offset_delta: int) -> None:
+        """Adds this record to the records of another batch."""
+        head = bytearray(1)
+        put_varint(head, timestamp_delta)
+        put_varint(head, offset_delta)
+        put_varint(out, len(head) + self.record_end - self.body_start)
+        out += head
+        out += self.reader.view[self.body_start : self.record_end]
+
     def _read_timestamp(self) -> None:
         base = self.header.base_timestamp
         delta = self.timestamp_delta = self.reader.varlong()
@@ -177,11 +187,11 @@ class RecordScanner:
         self.value_start = reader.skip(self.value_size) if self.value_size > 0 else reader.position
 
 
-def find_record(batch: memoryview, timestamp: int) -> tuple[int, int] | None:
-    """Returns the offset and timestamp of the first record that is at least as late."""
+def find_record(batch: memoryview, timestamp: int, from_offset: int) -> tuple[int, int] | None:
+    """Returns the offset and timestamp of the first record from `from_offset` on that is at least as late."""
     header = read_header(batch)
     records = RecordScanner(batch, header, MAX_STORED_INFLATED_SIZE)
     while records.next_record():
-        if records.timestamp >= timestamp:
+        if records.timestamp >= timestamp and header.base_offset + records.offset_delta >= from_offset:
             return header.base_offset + records.offset_delta, records.timestamp
     return None

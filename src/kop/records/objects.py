@@ -17,12 +17,13 @@ class Record(NamedTuple):
     """Set on records that were read. A log gives new records their offsets."""
 
 
-def build_batch(records: Sequence[Record], codec: int = 0) -> ValidBatch:
-    """Makes one batch, which a log stores whole or not at all."""
+def build_batch(records: Sequence[Record], attributes: int = 0, producer: tuple[int, int] = (-1, -1)) -> ValidBatch:
+    """Makes one batch, which a log stores whole or not at all. `producer` is an id and an epoch; it has no sequence."""
     if not records:
         raise ValueError("A batch needs at least one record.")
     header = BatchHeader()
-    header.attributes = codec
+    header.attributes = attributes
+    header.producer_id, header.producer_epoch = producer
     header.record_count = len(records)
     header.last_offset_delta = len(records) - 1
     header.base_timestamp = records[0].timestamp

@@ -1,7 +1,7 @@
 cimport cython
 
 from kop.records.batch cimport BatchHeader, RecordScanner, take_header, write_header
-from kop.records.reader cimport Reader, put_varint
+from kop.records.reader cimport Reader
 
 
 @cython.final
@@ -12,7 +12,7 @@ cdef class ValidBatch:
 
 
 @cython.locals(header=BatchHeader, reader=Reader)
-cpdef ValidBatch validate_batch(data, long long max_size, long long inflate_limit, long long now_ms)
+cpdef ValidBatch validate_batch(data, rules, long long now_ms)
 
 @cython.locals(size=cython.longlong)
 cdef _only_batch(Reader reader)
@@ -22,11 +22,15 @@ cdef long long _whole_batch_size(Reader reader)
 
 cdef _check_header(BatchHeader header)
 
-@cython.locals(
-    records=RecordScanner, claimed_attributes=cython.longlong, max_timestamp=cython.longlong, count=cython.longlong,
-    numbered=bint, mended=bint,
-)
-cdef ValidBatch _check_records(batch, BatchHeader header, long long inflate_limit, long long now_ms)
+cdef _check_size(BatchHeader header, rules)
 
-@cython.locals(out=bytearray, head=bytearray, count=cython.longlong)
-cdef bytearray _renumbered(RecordScanner records)
+@cython.locals(
+    records=RecordScanner, claimed_attributes=cython.longlong, earliest=cython.longlong, latest=cython.longlong,
+    count=cython.longlong, numbered=bint, keyed=bint, mended=bint,
+)
+cdef ValidBatch _check_records(batch, BatchHeader header, rules, long long now_ms)
+
+cdef _check_timestamps(long long earliest, long long latest, rules, long long now_ms)
+
+@cython.locals(records=RecordScanner, out=bytearray, count=cython.longlong)
+cdef _rebuilt(batch, BatchHeader header, rules)

@@ -11,6 +11,7 @@ from kop.errors import (
 )
 from kop.records.batch import (
     CHECKSUMMED_FROM,
+    CODEC_MASK,
     CONTROL,
     HEADER_SIZE,
     LENGTH_COUNTS_FROM,
@@ -23,9 +24,9 @@ from kop.records.batch import (
     take_header,
     write_header,
 )
-from kop.records.reader import Reader, put_varint
+from kop.records.reader import Reader
+from kop.records.rules import BatchRules
 
-MAX_TIMESTAMP_LEAD_MS = 3_600_000  # Kafka's default for message.timestamp.after.max.ms.
 _SMALLEST_MESSAGE = 14  # Of format 0. Kafka calls any shorter length corrupt.
 
 
@@ -38,7 +39,7 @@ class ValidBatch:
         self.inflated_size = inflated_size
 
 
-def validate_batch(data: memoryview, max_size: int, inflate_limit: int, now_ms: int) -> ValidBatch:
+def validate_batch(data: memoryview, rules: BatchRules, now_ms: int) -> ValidBatch:
     """Takes the records field of one partition in a Produce request. It may write to `data`."""
     reader = Reader(data)
     batch = _only_batch(reader)
@@ -46,13 +47,12 @@ def validate_batch(data: memoryview, max_size: int, inflate_limit: int, now_ms: 
     header = take_header(reader)
     if header.base_offset != 0:
         raise InvalidBatchError(f"A batch from a client must have base offset 0, not {header.base_offset}.")
-    if header.size > max_size:
-        raise BatchTooLargeError(f"The batch has {header.size} bytes, more than the limit of {max_size}.")
+    _check_size(header, rules)
     if crc32c(batch[CHECKSUMMED_FROM:]) != header.checksum:
         raise CorruptBatchError("The batch fails its checksum.")
     _check_header(header)
     try:
-        return _check_records(batch, header, inflate_limit, now_ms)
+        return _check_records(batch, header, rules, now_ms)
     except MalformedError as error:
         raise InvalidBatchError(f"The batch is invalid: {error}.") from error
 
@@ -97,38 +97,58 @@ def _check_header(header: BatchHeader) -> None:
         raise InvalidBatchError(f"Producer {header.producer_id} sent the negative sequence {header.base_sequence}.")
 
 
-def _check_records(batch: memoryview, header: BatchHeader, inflate_limit: int, now_ms: int) -> ValidBatch:
+def _check_size(header: BatchHeader, rules: BatchRules) -> None:
+    if header.size > rules.max_size:
+        raise BatchTooLargeError(f"The batch has {header.size} bytes, more than the limit of {rules.max_size}.")
+
+
+def _check_records(batch: memoryview, header: BatchHeader, rules: BatchRules, now_ms: int) -> ValidBatch:
     claimed_attributes = header.attributes
     header.attributes &= ~LOG_APPEND_TIME  # The topic decides which kind of time its records have.
-    records = RecordScanner(batch, header, inflate_limit)
-    max_timestamp = -1
+    records = RecordScanner(batch, header, rules.max_inflated_size)
+    earliest, latest = now_ms, -1
     count = 0
-    numbered = True
+    numbered = keyed = True
     while records.next_record():
-        max_timestamp = max(max_timestamp, records.timestamp)
+        latest = max(latest, records.timestamp)
+        if records.timestamp != -1:
+            earliest = min(earliest, records.timestamp)
         numbered = numbered and records.offset_delta == count
+        keyed = keyed and records.key_size >= 0
         count += 1
-    if max_timestamp > now_ms + MAX_TIMESTAMP_LEAD_MS:
-        raise InvalidTimestampError(f"The timestamp {max_timestamp} is more than an hour ahead of the broker's clock.")
-    mended = header.max_timestamp != max_timestamp or header.attributes != claimed_attributes
-    header.max_timestamp = max_timestamp
-    if not numbered:
-        batch = assemble_batch(header, _renumbered(RecordScanner(batch, header, inflate_limit)))
+    if not keyed and rules.requires_keys:
+        raise InvalidBatchError("A compacted topic takes no record without a key.")
+    if rules.log_append_time:
+        header.attributes |= LOG_APPEND_TIME
+        latest = now_ms
+    elif latest > now_ms or earliest < now_ms:
+        _check_timestamps(earliest, latest, rules, now_ms)
+    mended = header.max_timestamp != latest or header.attributes != claimed_attributes
+    header.max_timestamp = latest
+    if not numbered or (rules.codec is not None and rules.codec != header.attributes & CODEC_MASK):
+        batch = _rebuilt(batch, header, rules)
     elif mended:
         write_header(batch, header)
     return ValidBatch(batch, header, records.records_end)
 
 
-def _renumbered(records: RecordScanner) -> bytearray:
-    """Some old clients leave every offset delta at 0. Stored like that, one offset would name several records."""
+def _check_timestamps(earliest: int, latest: int, rules: BatchRules, now_ms: int) -> None:
+    if latest - now_ms > rules.max_timestamp_lead_ms:
+        raise InvalidTimestampError(f"The timestamp {latest} is over {rules.max_timestamp_lead_ms} ms in the future.")
+    if earliest < now_ms - rules.max_timestamp_lag_ms:
+        raise InvalidTimestampError(f"The timestamp {earliest} is over {rules.max_timestamp_lag_ms} ms in the past.")
+
+
+def _rebuilt(batch: memoryview, header: BatchHeader, rules: BatchRules) -> memoryview:
+    """Numbers the records from 0, as some old clients do not, and compresses them as the topic asks."""
+    records = RecordScanner(batch, header, rules.max_inflated_size)
     out = bytearray()
     count = 0
     while records.next_record():
-        head = bytearray(1)
-        put_varint(head, records.timestamp_delta)
-        put_varint(head, count)
-        put_varint(out, len(head) + records.record_end - records.body_start)
-        out += head
-        out += records.reader.view[records.body_start : records.record_end]
+        records.copy_record(out, records.timestamp_delta, count)
         count += 1
-    return out
+    if rules.codec is not None:
+        header.attributes = header.attributes & ~CODEC_MASK | rules.codec
+    batch = assemble_batch(header, out)
+    _check_size(header, rules)
+    return batch

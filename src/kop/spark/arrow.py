@@ -7,7 +7,9 @@ from typing import Any
 import pyarrow as pa
 
 from kop.errors import DamageError, InvalidTimestampError, MalformedError
+from kop.ledger.catalog import AbortedBatches
 from kop.ledger.local.direct import DirectReader
+from kop.records import read_header
 from kop.records.columns import ColumnBuilder, Columns
 from kop.spark.planning import Task
 
@@ -31,10 +33,13 @@ _CONSTANTS_SIZE = 8  # A row's partition, and the end of its topic name.
 def read_task(data_directory: Path, task: Task) -> Iterator[Any]:
     """Yields `pyarrow.RecordBatch`es."""
     reader = DirectReader(data_directory)
-    _, start_offset, end_offset = task.offsets
+    published, start_offset, end_offset = task.offsets
+    aborted = AbortedBatches(published.aborted)
     builder = ColumnBuilder(start_offset, end_offset, ARROW_BATCH_SIZE, len(task.topic) + _CONSTANTS_SIZE)
     for entry in reader.read(task.offsets):
         try:
+            if published.aborted and aborted.cover(read_header(entry.payload).producer_id, entry.end_offset - 1):
+                continue
             builder.begin(entry.payload)
             while builder.fill():
                 yield _record_batch(builder.take(), task)

@@ -16,7 +16,7 @@ class Tasks:
     def __init__(self) -> None:
         self._running: set[asyncio.Task[Any]] = set()
         self._sleepers: set[asyncio.Event] = set()
-        self._stopping = False
+        self.stopping = False
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.get_running_loop().create_task(work)
@@ -43,18 +43,18 @@ class Tasks:
 
     async def pause(self, clock: Clock, delay_ms: float) -> bool:
         """Waits, and returns whether to go on. Stopping cuts the wait short."""
-        if not self._stopping:
+        if not self.stopping:
             woken = asyncio.Event()
             timer = clock.call_later(delay_ms, woken.set)
             self._sleepers.add(woken)
             await woken.wait()
             self._sleepers.discard(woken)
             timer.cancel()
-        return not self._stopping
+        return not self.stopping
 
     async def stop(self) -> None:
         """Lets running work finish. Cancelling it could lose the outcome of a write that a thread is still making."""
-        self._stopping = True
+        self.stopping = True
         for sleeper in self._sleepers:
             sleeper.set()
         while self._running:

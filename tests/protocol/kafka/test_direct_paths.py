@@ -41,7 +41,12 @@ def test_produce(version, data):
     for name_or_id, writes in parsed.topics:
         partitions = []
         for write in writes:
-            strategies = {"error_code": codes, "base_offset": offsets, "log_start_offset": offsets}
+            strategies = {
+                "error_code": codes,
+                "base_offset": offsets,
+                "log_append_time_ms": offsets,
+                "log_start_offset": offsets,
+            }
             fields = data.draw(st.fixed_dictionaries({**strategies, "error_message": st.none() | st.text()}))
             for name, value in fields.items():
                 setattr(write, name, value)
@@ -87,6 +92,8 @@ def test_fetch(version, data):
 def draw_result(data, read, parsed, partition_class):
     result = PartitionResult(read)
     result.error_code, result.high_watermark, result.log_start_offset = data.draw(st.tuples(codes, offsets, offsets))
+    result.stable_offset = data.draw(offsets)
+    result.aborted = data.draw(st.none() | st.lists(st.tuples(offsets, offsets, offsets), max_size=2))
     sizes = data.draw(st.lists(st.sampled_from([1, 200, 20_000]), max_size=3))
     result.batches = [memoryview(bytes([number]) * size) for number, size in enumerate(sizes)]
     result.size = sum(sizes)
@@ -94,9 +101,9 @@ def draw_result(data, read, parsed, partition_class):
         partition_index=read.index,
         error_code=result.error_code,
         high_watermark=result.high_watermark,
-        last_stable_offset=result.high_watermark,
+        last_stable_offset=result.stable_offset,
         log_start_offset=result.log_start_offset,
-        aborted_transactions=[] if parsed.isolation_level and not result.error_code else None,
+        aborted_transactions=result.aborted and [each[:2] for each in result.aborted],
         records=b"".join(result.batches),
     )
     if parsed.version >= 12 and data.draw(st.booleans()):

@@ -134,7 +134,7 @@ class Producer:
         self._in_flight += 1
         log.sent(values)
         try:
-            offset = partition.append(validate_batch(memoryview(bytearray(data)), 2**20, 2**20, now_ms))
+            offset = partition.append(validate_batch(memoryview(bytearray(data)), partition.policy.batch_rules, now_ms))
         except OutOfOrderSequenceError as error:
             session.history.expect(not is_oldest, f"lost: a producer's oldest batch was refused: {error}")
             self._reconnect()

@@ -121,6 +121,14 @@ def authorize_commit(group: ClassicGroup, step: Step, caller: Caller) -> Refusal
     return None
 
 
+def authorize_transactional_commit(group: ClassicGroup, caller: Caller) -> Refusal | None:
+    """A rebalance is no obstacle: the next owner of a partition waits for its offset to be stable."""
+    if group.state is GroupState.EMPTY and caller.generation < 0:
+        return None
+    member = _current_member(group, caller)
+    return member if isinstance(member, Refusal) else None
+
+
 def describe(group: ClassicGroup) -> GroupDescription:
     is_stable = group.state is GroupState.STABLE
     members = [

@@ -57,6 +57,23 @@ class GroupCoordinator:
     ) -> asyncio.Future[dict[TopicPartition, OffsetValue] | Refusal]:
         return self._run(group_id, lambda machine, _, id: machine.fetch(id, wanted))
 
+    def fetch_stable(
+        self, group_id: str, wanted: Sequence[TopicPartition] | None
+    ) -> asyncio.Future[dict[TopicPartition, OffsetValue | None] | Refusal]:
+        return self._run(group_id, lambda machine, _, id: machine.fetch_stable(id, wanted))
+
+    def commit_in_transaction(
+        self, group_id: str, request: Commit, producer: tuple[int, int], is_enrolled: Callable[[], bool]
+    ) -> asyncio.Future[list[Refusal | None] | Refusal]:
+        """`is_enrolled` is asked at the moment of the write."""
+
+        def commit(machine: GroupMachine, step: Step, stored: str) -> list[Refusal | None] | Refusal:
+            if not is_enrolled():
+                return Refusal.INVALID_TXN_STATE
+            return machine.commit_in_transaction(step, stored, request, producer)
+
+        return self._run(group_id, commit)
+
     def describe(self, group_id: str) -> asyncio.Future[GroupDescription | Refusal]:
         return self._run(group_id, lambda machine, _, id: machine.describe(id))
 

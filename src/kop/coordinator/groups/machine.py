@@ -31,7 +31,9 @@ from kop.coordinator.schemas import (
     unpack_key,
     unpack_offset_value,
 )
+from kop.errors import MalformedError
 from kop.records import Record
+from kop.records.markers import Marker
 
 
 class GroupMachine:
@@ -87,6 +89,43 @@ class GroupMachine:
 
     def fetch(self, group_id: str, wanted: Iterable[TopicPartition] | None) -> dict[TopicPartition, OffsetValue]:
         return self._offsets.fetch(group_id, wanted)
+
+    def commit_in_transaction(
+        self, step: Step, group_id: str, request: Commit, producer: tuple[int, int]
+    ) -> list[Refusal | None] | Refusal:
+        """The offsets count once the transaction commits. Clients before KIP-447 do not say which member they are."""
+        group, caller = self._find_or_draft(group_id), request.caller
+        if group_id not in self._groups:
+            refusal = self._check_room(group_id) if caller.generation < 0 else Refusal.GROUP_ID_NOT_FOUND
+        else:
+            refusal = None if caller == Caller() else classic.authorize_transactional_commit(group, caller)
+        step.producer = producer
+        outcomes = refusal or self._offsets.commit(step, group_id, request)
+        if step.records:
+            self._keep(group)
+        return outcomes
+
+    def end_transaction(self, step: Step, marker: Marker) -> None:
+        step.marker = marker
+        self.replay_marker(marker.producer_id, marker.commit)
+
+    def fetch_stable(
+        self, group_id: str, wanted: Iterable[TopicPartition] | None
+    ) -> dict[TopicPartition, OffsetValue | None]:
+        """As `fetch`, with None wherever an open transaction holds an offset."""
+        found = self.fetch(group_id, wanted)
+        unstable = self._offsets.pending(group_id).intersection(found if wanted is None else wanted)
+        return {**found, **dict.fromkeys(unstable)}
+
+    def replay_pending(self, record: Record, producer_id: int) -> None:
+        key = unpack_key(record.key)
+        if not isinstance(key, OffsetKey) or record.value is None:
+            raise MalformedError("a transaction holds something other than an offset")
+        self._keep(self._find_or_draft(key.group_id))
+        self._offsets.apply_pending(key, unpack_offset_value(record.value), producer_id)
+
+    def replay_marker(self, producer_id: int, commit: bool) -> None:
+        self._offsets.end_transaction(producer_id, commit)
 
     def describe(self, group_id: str) -> GroupDescription | Refusal:
         group = self._groups.get(group_id)

@@ -32,8 +32,52 @@ class Offsets:
         self._topic_name = topic_name
         self._by_group: dict[str, dict[OffsetKey, OffsetValue]] = {}
         self._unswept: set[str] = set()
+        # Commits in open transactions: for each key, by producer id, oldest first.
+        self._pending: dict[str, dict[OffsetKey, dict[int, OffsetValue | None]]] = {}
+        self._pending_keys: dict[int, set[OffsetKey]] = {}
 
     def apply(self, key: OffsetKey, value: OffsetValue | None) -> None:
+        """The latest record of a key wins, as it does in compaction, so this one outdates any that are pending."""
+        self._outdate_pending(key, before=None)
+        self._set(key, value)
+
+    def apply_pending(self, key: OffsetKey, value: OffsetValue, producer_id: int) -> None:
+        by_producer = self._pending.setdefault(key.group_id, {}).setdefault(key, {})
+        self._memory.add(_size(key, value) - _size(key, by_producer.pop(producer_id, None)))
+        by_producer[producer_id] = value
+        self._pending_keys.setdefault(producer_id, set()).add(key)
+
+    def end_transaction(self, producer_id: int, commit: bool) -> None:
+        for key in self._pending_keys.pop(producer_id, ()):
+            of_group = self._pending[key.group_id]
+            value = of_group[key][producer_id]
+            if commit and value is not None:
+                self._outdate_pending(key, before=producer_id)
+                self._set(key, value)
+            self._memory.add(-_size(key, of_group[key].pop(producer_id)))
+            if not of_group[key]:
+                del of_group[key]
+            if not of_group:
+                del self._pending[key.group_id]
+
+    def pending(self, group_id: str) -> set[TopicPartition]:
+        """Where an open transaction may yet change the group's offset."""
+        return {
+            TopicPartition(value.topic_id, key.partition)
+            for key, by_producer in self._pending.get(group_id, {}).items()
+            for value in by_producer.values()
+            if value is not None
+        }
+
+    def _outdate_pending(self, key: OffsetKey, before: int | None) -> None:
+        by_producer = self._pending[key.group_id].get(key, {}) if key.group_id in self._pending else {}
+        for producer_id, value in by_producer.items():
+            if producer_id == before:
+                break
+            self._memory.add(-_size(key, value))
+            by_producer[producer_id] = None
+
+    def _set(self, key: OffsetKey, value: OffsetValue | None) -> None:
         self._memory.add(self._growth(key, value))
         offsets = self._by_group.setdefault(key.group_id, {})
         if value is not None:
@@ -79,7 +123,7 @@ class Offsets:
         return found
 
     def delete_group(self, step: Step, group_id: str) -> None:
-        for key in list(self._by_group.get(group_id, ())):
+        for key in dict.fromkeys([*self._by_group.get(group_id, ()), *self._pending.get(group_id, ())]):
             self._write(step, key, None)
 
     def start_sweep(self, step: Step) -> None:
@@ -100,7 +144,10 @@ class Offsets:
 
     def _write(self, step: Step, key: OffsetKey, value: OffsetValue | None) -> None:
         step.write(key.pack(), None if value is None else value.pack())
-        self.apply(key, value)
+        if step.producer is not None and value is not None:
+            self.apply_pending(key, value, step.producer[0])
+        else:
+            self.apply(key, value)
 
     def _growth(self, key: OffsetKey, value: OffsetValue | None) -> int:
         offsets = self._by_group.get(key.group_id)

@@ -164,7 +164,8 @@ def _narrowed(partition: PublishedPartition, start_offset: int, end_offset: int)
     overlapping = (
         each for each in partition.ledgers if each.first_offset < end_offset and each.end_offset > start_offset
     )
-    return replace(partition, ledgers=tuple(overlapping))
+    aborted = (each for each in partition.aborted if each.first_offset < end_offset and each.last_offset > start_offset)
+    return replace(partition, ledgers=tuple(overlapping), aborted=tuple(aborted))
 
 
 def _ledger_at(partition: PublishedPartition, offset: int) -> LedgerInfo:

@@ -18,6 +18,15 @@ def code_of(refusal: Refusal | None) -> ErrorCode:
     return ErrorCode.NONE if refusal is None else _CODES[refusal]
 
 
+def transaction_code(refusal: Refusal | None, *, knows_fenced: bool) -> ErrorCode:
+    """Clients from before KIP-588 know a fenced producer by another code."""
+    return (
+        ErrorCode.INVALID_PRODUCER_EPOCH
+        if refusal is Refusal.PRODUCER_FENCED and not knows_fenced
+        else code_of(refusal)
+    )
+
+
 def respond(reply: asyncio.Future[T], translate: Callable[[T], Struct]) -> Outcome:
     if reply.done():
         return translate(reply.result())

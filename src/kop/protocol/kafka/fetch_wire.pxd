@@ -14,8 +14,8 @@ cdef class PartitionRead:
 @cython.final
 cdef class PartitionResult:
     cdef readonly PartitionRead read
-    cdef public long long error_code, high_watermark, log_start_offset, size
-    cdef public object diverging_epoch
+    cdef public long long error_code, high_watermark, stable_offset, log_start_offset, size
+    cdef public object diverging_epoch, aborted
     cdef public list batches
 
 

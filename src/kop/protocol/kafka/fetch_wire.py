@@ -1,5 +1,7 @@
 """Fetch, read and written directly: batches go out as views of what was read."""
 
+from collections.abc import Sequence
+
 from kop.protocol.kafka.wire import WireReader, WireWriter
 
 _COPY_BELOW = 8192  # A smaller batch costs less to copy than to send as a buffer of its own.
@@ -24,7 +26,9 @@ class PartitionResult:
         self.read = read
         self.error_code = 0
         self.high_watermark = -1
+        self.stable_offset = -1
         self.log_start_offset = -1
+        self.aborted: Sequence[tuple[int, int, int]] | None = None
         self.diverging_epoch: tuple[int, int] | None = None
         self.batches: list[memoryview] = []
         self.size = 0
@@ -104,10 +108,14 @@ class FetchRequest:
         out.int32(result.read.index)
         out.int16(result.error_code)
         out.int64(result.high_watermark)
-        out.int64(result.high_watermark)  # The last stable offset.
+        out.int64(result.stable_offset)
         if self.version >= 5:
             out.int64(result.log_start_offset)
-        out.count(0 if self.isolation_level and not result.error_code else -1)  # Aborted transactions.
+        out.count(-1 if result.aborted is None else len(result.aborted))
+        for producer_id, first_offset, _ in result.aborted or ():
+            out.int64(producer_id)
+            out.int64(first_offset)
+            out.no_tags()
         if self.version >= 11:
             out.int32(-1)  # The preferred read replica.
         out.count(result.size)

@@ -12,6 +12,7 @@ class PartitionWrite:
         self.error_code = 0
         self.error_message: str | None = None
         self.base_offset = -1
+        self.log_append_time_ms = -1
         self.log_start_offset = -1
 
 
@@ -49,7 +50,7 @@ class ProduceRequest:
                 out.int32(write.index)
                 out.int16(write.error_code)
                 out.int64(write.base_offset)
-                out.int64(-1)  # Log append time.
+                out.int64(write.log_append_time_ms)
                 if self.version >= 5:
                     out.int64(write.log_start_offset)
                 if self.version >= 8:

@@ -2,6 +2,8 @@
 
 from kop.protocol.kafka.api import Api
 from kop.protocol.kafka.apis import (
+    add_offsets_to_txn,
+    add_partitions_to_txn,
     api_versions,
     create_partitions,
     create_topics,
@@ -9,6 +11,9 @@ from kop.protocol.kafka.apis import (
     delete_topics,
     describe_cluster,
     describe_groups,
+    describe_producers,
+    describe_transactions,
+    end_txn,
     fetch,
     find_coordinator,
     heartbeat,
@@ -17,12 +22,14 @@ from kop.protocol.kafka.apis import (
     leave_group,
     list_groups,
     list_offsets,
+    list_transactions,
     metadata,
     offset_commit,
     offset_fetch,
     offset_for_leader_epoch,
     produce,
     sync_group,
+    txn_offset_commit,
 )
 
 
@@ -49,6 +56,13 @@ APIS = (
     Api(delete_topics.MESSAGES, _versions(1, 6), delete_topics.handle),
     Api(init_producer_id.MESSAGES, _versions(0, 5), init_producer_id.handle),
     Api(offset_for_leader_epoch.MESSAGES, _versions(2, 4), offset_for_leader_epoch.handle),
+    Api(add_partitions_to_txn.MESSAGES, _versions(0, 5), add_partitions_to_txn.handle),
+    Api(add_offsets_to_txn.MESSAGES, _versions(0, 4), add_offsets_to_txn.handle),
+    Api(end_txn.MESSAGES, _versions(0, 5), end_txn.handle),
+    Api(txn_offset_commit.MESSAGES, _versions(0, 6), txn_offset_commit.handle),
+    Api(describe_producers.MESSAGES, _versions(0, 0), describe_producers.handle),
+    Api(describe_transactions.MESSAGES, _versions(0, 0), describe_transactions.handle),
+    Api(list_transactions.MESSAGES, _versions(0, 2), list_transactions.handle),
     Api(create_partitions.MESSAGES, _versions(0, 3), create_partitions.handle),
     Api(delete_groups.MESSAGES, _versions(0, 3), delete_groups.handle),
     Api(describe_cluster.MESSAGES, _versions(0, 2), describe_cluster.handle),

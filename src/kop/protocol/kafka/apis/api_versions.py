@@ -10,6 +10,8 @@ from kop.protocol.kafka.error_codes import ErrorCode
 MESSAGES = Messages("ApiVersions")
 Response = MESSAGES.Response
 
+FEATURES: dict[str, int] = {}
+
 _SOFTWARE_NAME = re.compile(r"[a-zA-Z0-9](?:[a-zA-Z0-9.-]*[a-zA-Z0-9])?")
 
 
@@ -23,7 +25,27 @@ def handle(context: RequestContext, request: Struct) -> Struct:
     this_broker = (context.service.cluster_id, context.service.this_broker.id)
     if request.cluster_id is not None and (request.cluster_id, request.node_id) != this_broker:
         return Response(error_code=ErrorCode.REBOOTSTRAP_REQUIRED)
-    return Response(api_keys=[_listing(api) for api in context.apis])
+    features = _features(context)
+    return Response(
+        api_keys=[_listing(api) for api in context.apis],
+        # Before version 4, clients reject a feature whose lowest level is 0, so Kafka leaves those out.
+        supported_features=[
+            Response.SupportedFeatureKey(name=name, min_version=0, max_version=level)
+            for name, level in features.items()
+            if context.version >= 4
+        ],
+        finalized_features_epoch=0,
+        finalized_features=[
+            Response.FinalizedFeatureKey(name=name, min_version_level=level, max_version_level=level)
+            for name, level in features.items()
+        ],
+    )
+
+
+def _features(context: RequestContext) -> dict[str, int]:
+    """Clients use a newer protocol only if its feature is finalized at that level."""
+    has_transactions = context.service.settings.enable_transaction_coordinator
+    return FEATURES | ({"transaction.version": 2} if has_transactions else {})
 
 
 def refusal(api: Api) -> Api:

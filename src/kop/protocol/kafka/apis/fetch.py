@@ -82,7 +82,7 @@ class FetchExchange(Exchange):
         remaining_ms = self._deadline_ms - self._clock.monotonic_ms()
         if self._missing_bytes <= 0 or remaining_ms <= 0 or fetched.cannot_improve or not fetched.ends:
             return False
-        if not all(partition.ends_at(end) for partition, end in fetched.ends):
+        if not all(partition.ends_at(end, bool(self._request.isolation_level)) for partition, end in fetched.ends):
             self._peer.wake()  # One grew while the pass waited for another.
             return True
         self._watched = [partition for partition, _ in fetched.ends]

@@ -36,7 +36,7 @@ async def handle(context: RequestContext, request: Struct) -> Struct:
             try:
                 if mentions[topic.name, asked.partition_index] > 1:
                     raise RefusedError(ErrorCode.INVALID_REQUEST)
-                if found := await _look_up(context, topic.name, asked):
+                if found := await _look_up(context, topic.name, asked, bool(request.isolation_level)):
                     result.offset, result.timestamp, result.leader_epoch = found
             except KopError as error:
                 result.error_code = error_code(error)
@@ -44,24 +44,25 @@ async def handle(context: RequestContext, request: Struct) -> Struct:
     return Response(topics=topics)
 
 
-async def _look_up(context: RequestContext, name: str, asked: Struct) -> TimedOffset | None:
+async def _look_up(context: RequestContext, name: str, asked: Struct, committed_only: bool) -> TimedOffset | None:
     timestamp = asked.timestamp
     if timestamp < 0 and context.version < _FIRST_VERSIONS.get(timestamp, context.version + 1):
         raise RefusedError(ErrorCode.UNSUPPORTED_VERSION)
     partition = await loaded_partition(context.service, name, asked.partition_index, asked.current_leader_epoch)
     try:
-        return await _find(partition, timestamp)
+        return await _find(partition, timestamp, committed_only)
     except StorageError as error:
         partition.report(error)
         raise
 
 
-async def _find(partition: Partition, timestamp: int) -> TimedOffset | None:
-    if timestamp >= 0:
-        return await find_time(partition.cursors, timestamp)
-    if timestamp == MAX_TIMESTAMP:
-        return await find_latest_time(partition.cursors)
+async def _find(partition: Partition, timestamp: int, committed_only: bool) -> TimedOffset | None:
+    if timestamp >= 0 or timestamp == MAX_TIMESTAMP:
+        found = await (
+            find_time(partition.cursors, timestamp) if timestamp >= 0 else find_latest_time(partition.cursors)
+        )
+        return found if found and found.offset < partition.readable_end(committed_only) else None
     if timestamp in (LATEST_TIERED, EARLIEST_PENDING_UPLOAD):
         return None
-    offset = partition.end_offset if timestamp == LATEST else partition.start_offset
+    offset = partition.readable_end(committed_only) if timestamp == LATEST else partition.start_offset
     return TimedOffset(offset, -1, epoch_at(partition.log, offset))

@@ -1,8 +1,9 @@
 """OffsetFetch, for one group or, from version 8, for several. Topics are named, or from version 10 given by id."""
 
+import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from kop.coordinator.groups.messages import TopicPartition
@@ -17,7 +18,8 @@ MESSAGES = Messages("OffsetFetch")
 Response = MESSAGES.Response
 GroupResult = Response.OffsetFetchResponseGroup
 
-_Found = dict[TopicPartition, OffsetValue]
+_Found = Mapping[TopicPartition, OffsetValue | None]
+"""None stands for an offset that an open transaction holds."""
 
 
 class _AskedTopic(NamedTuple):
@@ -37,7 +39,9 @@ class _Query(NamedTuple):
 def handle(context: RequestContext, request: Struct) -> Outcome:
     groups = request.groups if context.version >= 8 else [request]
     queries = list(dict.fromkeys(_query(context, group) for group in groups))
-    replies = [context.coordinators.groups.fetch(query.group_id, _wanted(query)) for query in queries]
+    coordinator = context.coordinators.groups
+    fetch = coordinator.fetch_stable if request.require_stable else coordinator.fetch
+    replies: list[asyncio.Future[Any]] = [fetch(query.group_id, _wanted(query)) for query in queries]
 
     def complete(outcomes: list[_Found | Refusal]) -> Struct:
         results = [_fields(context, query, outcome) for query, outcome in zip(queries, outcomes, strict=True)]
@@ -100,14 +104,15 @@ def _topic_result(version: int, topic: _AskedTopic, found: _Found) -> Struct:
         result = Response.OffsetFetchResponseTopic(name=topic.name, partitions=[])
         partition_result = Response.OffsetFetchResponseTopic.OffsetFetchResponsePartition
     for index in topic.partitions:
-        value = found.get(TopicPartition(topic.topic_id, index)) if topic.topic_id else None
+        where = TopicPartition(topic.topic_id, index) if topic.topic_id else None
+        value = found.get(where) if where else None
         result.partitions.append(
             partition_result(
                 partition_index=index,
                 committed_offset=value.offset if value else -1,
                 committed_leader_epoch=value.leader_epoch if value else -1,
                 metadata=value.metadata if value else "",
-                error_code=topic.error,
+                error_code=ErrorCode.UNSTABLE_OFFSET_COMMIT if value is None and where in found else topic.error,
             )
         )
     return result

@@ -5,4 +5,4 @@ from kop.records.validation cimport ValidBatch, validate_batch
 
 
 @cython.locals(valid=ValidBatch, attributes=cython.longlong)
-cdef long long _append(service, ProduceRequest request, partition, PartitionWrite write, now_ms)
+cdef long long _append(ProduceRequest request, enrolments, partition, PartitionWrite write, now_ms)

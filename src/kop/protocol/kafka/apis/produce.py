@@ -4,16 +4,16 @@ import asyncio
 from collections.abc import Iterator
 from functools import partial
 
-from kop.broker.service import BrokerService
 from kop.errors import InvalidTopicError, KopError, StorageError
 from kop.partition.partition import Partition
 from kop.protocol.kafka.api import Body, Exchange, Peer, RequestContext
 from kop.protocol.kafka.codec import Messages
+from kop.protocol.kafka.enrolments import Enrolments, peek_header
 from kop.protocol.kafka.error_codes import ErrorCode, RefusedError, error_code, error_message
 from kop.protocol.kafka.partitions import find_partition, find_topic
 from kop.protocol.kafka.produce_wire import PartitionWrite, ProduceRequest
 from kop.protocol.kafka.wire import WireReader
-from kop.records.batch import CODEC_MASK, TRANSACTIONAL
+from kop.records.batch import CODEC_MASK, LOG_APPEND_TIME, TRANSACTIONAL
 from kop.records.codecs import ZSTD
 from kop.records.validation import validate_batch
 
@@ -31,7 +31,7 @@ class ProduceExchange(Exchange):
     def __init__(self, peer: Peer, context: RequestContext, wire: WireReader) -> None:
         self._request = ProduceRequest(wire, context.version)
         self._peer = peer
-        self._service = context.service
+        self._context = context
         self._steps: Iterator[None] | None = None
         self._waiting = False
         self._unsettled = 1  # One for admission itself, and one for each append.
@@ -58,7 +58,13 @@ class ProduceExchange(Exchange):
 
     def _append_all(self) -> Iterator[None]:
         """Yields where it has to wait, having arranged to be resumed."""
-        service, request = self._service, self._request
+        service, request = self._context.service, self._request
+        enrolments = None
+        if request.transactional_id is not None:
+            enrolments = Enrolments(self._context, request.transactional_id, request.version)
+            for awaited in enrolments.enrol(request):
+                awaited.add_done_callback(self._resume)
+                yield
         now_ms = service.clock.now_ms()
         work = weight = 0
         for name_or_id, writes in request.topics:
@@ -77,7 +83,7 @@ class ProduceExchange(Exchange):
                     if partition.loading is not None:
                         partition.loading.add_done_callback(self._resume)
                         yield
-                    work += _BYTES_PER_BATCH + _append(service, request, partition, write, now_ms)
+                    work += _BYTES_PER_BATCH + _append(request, enrolments, partition, write, now_ms)
                     self._unsettled += 1
                     partition.when_durable(partial(self._settle, write))
                 except KopError as error:
@@ -104,23 +110,31 @@ class ProduceExchange(Exchange):
         self._failure = error.with_traceback(None)
         write.error_code = error_code(error, knows_storage_error=self._request.version >= 4)
         write.error_message = error_message(error)
-        write.base_offset = -1
+        write.base_offset = write.log_append_time_ms = -1
 
 
 def _append(
-    service: BrokerService, request: ProduceRequest, partition: Partition, write: PartitionWrite, now_ms: int
+    request: ProduceRequest, enrolments: Enrolments | None, partition: Partition, write: PartitionWrite, now_ms: int
 ) -> int:
     """Returns how many bytes it went through."""
     if not -1 <= request.acks <= 1:
         raise RefusedError(ErrorCode.INVALID_REQUIRED_ACKS)
-    settings = service.settings
     records = write.records or _NO_RECORDS
-    valid = validate_batch(records, settings.max_message_size, settings.max_inflated_batch_size, now_ms)
-    attributes = valid.header.attributes
-    if request.version < _FIRST_VERSION_WITH_ZSTD and attributes & CODEC_MASK == ZSTD:
+    if request.version < _FIRST_VERSION_WITH_ZSTD and _is_zstd(records):
         raise RefusedError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7 or later.")
+    valid = validate_batch(records, partition.policy.batch_rules, now_ms)
+    attributes = valid.header.attributes
     if attributes & TRANSACTIONAL:
-        raise RefusedError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED, "This broker has no transactions.")
+        if enrolments is None:
+            raise RefusedError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED, "The request has no transactional id.")
+        enrolments.check(partition, valid.header)
     write.base_offset = partition.append(valid)
     write.log_start_offset = partition.start_offset
+    if attributes & LOG_APPEND_TIME:
+        write.log_append_time_ms = valid.header.max_timestamp
     return valid.inflated_size
+
+
+def _is_zstd(records: memoryview) -> bool:
+    header = peek_header(records)
+    return header is not None and header.attributes & CODEC_MASK == ZSTD

@@ -1,0 +1,144 @@
+"""One pass of compaction: it keeps the latest record of each key, and drops aborted records.
+
+Sealed ledgers are rewritten oldest first, and each new one replaces its sources in one compare-and-set. So a crash
+leaves a log in which some prefix is compacted, and a tombstone never goes before the records that it deletes.
+"""
+
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from itertools import takewhile
+
+from kop.errors import OffsetOutOfRangeError
+from kop.ledger.catalog import AbortedBatches
+from kop.ledger.chain import LedgerInfo
+from kop.ledger.cursor import Cursors
+from kop.ledger.entry import EntryScanner
+from kop.partition.policy import PartitionPolicy
+from kop.partition.rewriting import Rewrite
+from kop.partition.snapshots import PartitionState
+from kop.records import read_header
+from kop.records.batch import CONTROL, TRANSACTIONAL
+from kop.records.cleaning import LatestOffsets
+
+MAX_KEY_MAP_BYTES = 32 * 1024 * 1024
+"""With more keys than fit, a pass covers a part of the log, and the next one goes on from there."""
+
+_READ_SIZE = 64 * 1024  # The loop runs between reads.
+_LATEST_HORIZON_MS = 2**61
+
+
+class _InterruptedError(Exception):
+    """The broker is stopping, or the log has changed under the pass. What is left falls due again."""
+
+
+class Compactor:
+    def __init__(
+        self, cursors: Cursors, state: PartitionState, policy: PartitionPolicy, should_stop: Callable[[], bool]
+    ) -> None:
+        assert policy.compaction is not None
+        self._cursors = cursors
+        self._managed = cursors.log
+        self._state = state
+        self._compaction = policy.compaction
+        self._max_ledger_bytes = policy.rollover.max_bytes
+        self._should_stop = should_stop
+        self._now_ms = cursors.log.context.clock.now_ms()
+        self._latest = LatestOffsets()
+        self._mapped_to = cursors.log.chain.clean_offset
+        self._with_records: set[int] = set()  # Producers whose current transaction has records left.
+
+    async def run(self, stable_offset: int) -> None:
+        def may_compact(ledger: LedgerInfo) -> bool:
+            is_old_enough = (
+                not self._compaction.min_lag_ms or self._now_ms - ledger.newest_ms >= self._compaction.min_lag_ms
+            )
+            is_settled = ledger.sealed and ledger.end_offset <= stable_offset and is_old_enough
+            return is_settled or ledger.end_offset <= self._mapped_to
+
+        ledgers = list(takewhile(may_compact, self._managed.chain.ledgers))
+        if not self._is_due(ledgers):
+            return
+        await self._state.save()  # What the dropped batches said of their producers must outlive them.
+        try:
+            await self._map_keys(ledgers[-1].end_offset)
+            for group in self._groups([ledger for ledger in ledgers if ledger.first_offset < self._mapped_to]):
+                await self._rewrite(group)
+        except (_InterruptedError, OffsetOutOfRangeError):
+            return
+
+    def _is_due(self, ledgers: Sequence[LedgerInfo]) -> bool:
+        dirty = [ledger for ledger in ledgers if ledger.end_offset > self._mapped_to]
+        dirty_size, size = (sum(ledger.length for ledger in each) for each in (dirty, ledgers))
+        return (
+            dirty_size > self._compaction.min_dirty_ratio * size
+            or 0 < dirty_size == size
+            or any(self._compaction.is_overdue(ledger, self._now_ms) for ledger in dirty)
+            or any(ledger.delete_horizon_ms and ledger.delete_horizon_ms <= self._now_ms for ledger in ledgers)
+        )
+
+    async def _map_keys(self, end_offset: int) -> None:
+        async for entries, aborted in self._read(self._mapped_to, end_offset):
+            while entries.next_entry():
+                header = read_header(entries.payload())
+                if not header.attributes & CONTROL and not aborted.cover(header.producer_id, entries.last_offset):
+                    self._latest.add(entries.payload())
+                self._mapped_to = entries.last_offset + 1
+                if self._latest.size >= MAX_KEY_MAP_BYTES:
+                    return
+
+    def _groups(self, ledgers: Sequence[LedgerInfo]) -> Iterator[list[LedgerInfo]]:
+        """Small ledgers are merged, but not across epochs, because consumers ask where each epoch ended."""
+        group: list[LedgerInfo] = []
+        size = 0
+        for ledger in ledgers:
+            if group and (ledger.epoch != group[0].epoch or size + ledger.length > self._max_ledger_bytes):
+                yield group
+                group, size = [], 0
+            group.append(ledger)
+            size += ledger.length
+        if group:
+            yield group
+
+    async def _rewrite(self, old: list[LedgerInfo]) -> None:
+        rewrite = Rewrite(self._managed, old)
+        await rewrite.start()
+        try:
+            async for entries, aborted in self._read(old[0].first_offset, old[-1].end_offset):
+                while entries.next_entry():
+                    rewrite.add(self._clean(entries, aborted), entries.last_offset, entries.publish_time)
+                await rewrite.keep_pace()
+            new = await rewrite.finish()
+            if self._managed.error is not None or new.end_offset != old[-1].end_offset:
+                raise _InterruptedError
+        except Exception:
+            await rewrite.discard()
+            raise
+        # If this fails, its outcome is unknown. The log's next open deletes whichever ledgers it does not list.
+        clean_offset = max(self._managed.chain.clean_offset, min(new.end_offset, self._mapped_to))
+        if not await self._managed.swap(old, new, clean_offset):
+            raise _InterruptedError
+
+    def _clean(self, entries: EntryScanner, aborted: AbortedBatches) -> memoryview | None:
+        batch = entries.payload()
+        if entries.last_offset >= self._mapped_to:
+            return batch
+        header = read_header(batch)
+        if header.attributes & CONTROL:
+            if header.producer_id in self._with_records:
+                self._with_records.remove(header.producer_id)
+                return batch
+        elif aborted.cover(header.producer_id, entries.last_offset):
+            return None
+        horizon_ms = min(self._now_ms + self._compaction.delete_retention_ms, _LATEST_HORIZON_MS)
+        cleaned = self._latest.clean(batch, self._now_ms, horizon_ms)
+        if cleaned is not None and header.attributes & (TRANSACTIONAL | CONTROL) == TRANSACTIONAL:
+            self._with_records.add(header.producer_id)
+        return cleaned
+
+    async def _read(self, start_offset: int, end_offset: int) -> AsyncIterator[tuple[EntryScanner, AbortedBatches]]:
+        log_start = self._managed.chain.start_offset
+        cursor = self._cursors.at(offset := max(start_offset, log_start), end_offset)
+        while frames := await cursor.read(_READ_SIZE):
+            if self._should_stop() or self._managed.error is not None or self._managed.chain.start_offset > offset:
+                raise _InterruptedError
+            yield EntryScanner(frames), AbortedBatches(self._state.transactions.aborted_between(offset, cursor.offset))
+            offset = cursor.offset

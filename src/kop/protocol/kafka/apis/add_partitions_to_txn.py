@@ -1,0 +1,76 @@
+"""AddPartitionsToTxn. From version 4 it holds several transactions, and can ask to verify in place of adding."""
+
+import asyncio
+from collections.abc import Collection
+from typing import Any
+
+from kop.coordinator.groups.messages import TopicPartition
+from kop.coordinator.machine import Refusal
+from kop.coordinator.transactions.state import ProducerEpoch
+from kop.protocol.kafka.api import RequestContext
+from kop.protocol.kafka.codec import Messages, Struct
+from kop.protocol.kafka.coordinated import Outcome, respond_to_all, transaction_code
+from kop.protocol.kafka.error_codes import ErrorCode
+
+MESSAGES = Messages("AddPartitionsToTxn")
+Response = MESSAGES.Response
+TransactionResult = Response.AddPartitionsToTxnResult
+TopicResult = Response.AddPartitionsToTxnTopicResult
+
+
+def handle(context: RequestContext, request: Struct) -> Outcome:
+    asked = request.transactions
+    if context.version < 4:
+        only = MESSAGES.Request.AddPartitionsToTxnTransaction(
+            transactional_id=request.v3_and_below_transactional_id,
+            producer_id=request.v3_and_below_producer_id,
+            producer_epoch=request.v3_and_below_producer_epoch,
+            topics=request.v3_and_below_topics,
+        )
+        asked = [only]
+    additions = [_Addition(context, each) for each in asked]
+
+    def translate(outcomes: list[Any]) -> Struct:
+        results = [addition.result(outcome) for addition, outcome in zip(additions, outcomes, strict=True)]
+        if context.version < 4:
+            return Response(results_by_topic_v3_and_below=results[0].topic_results)
+        return Response(results_by_transaction=results)
+
+    return respond_to_all([addition.start() for addition in additions], translate)
+
+
+class _Addition:
+    def __init__(self, context: RequestContext, asked: Struct) -> None:
+        self._context = context
+        self._asked = asked
+        self._found: dict[tuple[str, int], TopicPartition | None] = {}
+        for each in asked.topics:
+            topic = context.service.find_topic(each.name)
+            for index in each.partitions:
+                exists = topic is not None and 0 <= index < len(topic.partitions)
+                self._found[each.name, index] = TopicPartition(topic.id, index) if topic and exists else None
+
+    def start(self) -> asyncio.Future[Any]:
+        asked, transactions = self._asked, self._context.coordinators.transactions
+        where = [each for each in self._found.values() if each is not None]
+        producer = ProducerEpoch(asked.producer_id, asked.producer_epoch)
+        if len(where) < len(self._found) or not where:
+            return asyncio.gather()  # All are added, or none.
+        if asked.verify_only:
+            return transactions.enrol(asked.transactional_id, producer, where, v2=False)
+        return transactions.add(asked.transactional_id, producer, where)
+
+    def result(self, outcome: Collection[TopicPartition] | Refusal | None) -> Struct:
+        has_unknown = None in self._found.values()
+        by_topic: dict[str, list[Struct]] = {}
+        for (name, index), where in self._found.items():
+            if has_unknown:
+                code = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION if where is None else ErrorCode.OPERATION_NOT_ATTEMPTED
+            elif outcome is None or isinstance(outcome, Refusal):
+                code = transaction_code(outcome, knows_fenced=self._context.version >= 2)
+            else:
+                code = ErrorCode.NONE if where in outcome else ErrorCode.TRANSACTION_ABORTABLE
+            result = TopicResult.AddPartitionsToTxnPartitionResult(partition_index=index, partition_error_code=code)
+            by_topic.setdefault(name, []).append(result)
+        topics = [TopicResult(name=name, results_by_partition=results) for name, results in by_topic.items()]
+        return TransactionResult(transactional_id=self._asked.transactional_id, topic_results=topics)
