@@ -24,6 +24,19 @@ SERVED = {
     "CreatePartitions": (0, 3),
     "DeleteGroups": (0, 3),
     "DescribeCluster": (0, 2),
+    "DeleteRecords": (0, 2),
+    "DescribeConfigs": (1, 4),
+    "AlterConfigs": (0, 2),
+    "IncrementalAlterConfigs": (0, 1),
+    "ListConfigResources": (0, 1),
+    "DescribeLogDirs": (1, 5),
+    "DescribeTopicPartitions": (0, 0),
+    "ElectLeaders": (0, 2),
+    "AlterPartitionReassignments": (0, 1),
+    "ListPartitionReassignments": (0, 0),
+    "OffsetDelete": (0, 0),
+    "ConsumerGroupHeartbeat": (0, 1),
+    "ConsumerGroupDescribe": (0, 1),
 }
 
 

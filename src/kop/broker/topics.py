@@ -1,18 +1,21 @@
-"""The topics that exist, and their creation, growth and deletion."""
+"""The topics that exist, and their creation, settings, growth and deletion."""
 
 import asyncio
 import base64
 import logging
 import uuid
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from urllib.parse import quote
 
 from kop.broker.names import OFFSETS_TOPIC, TopicName
+from kop.broker.topic_config import TopicConfig
+from kop.broker.topic_policy import topic_policy, with_jitter
 from kop.config.settings import Settings
 from kop.errors import (
+    ConfigError,
     InvalidPartitionsError,
     InvalidTopicError,
     LimitError,
@@ -21,24 +24,27 @@ from kop.errors import (
     UnknownTopicError,
 )
 from kop.formats import JsonFormat
-from kop.ledger.context import MB, MINUTE_MS, LedgerContext
+from kop.ledger.context import MB, LedgerContext
 from kop.partition.partition import Partition
-from kop.partition.policy import Compaction, PartitionPolicy
-from kop.partition.retention import Retention
-from kop.records.rules import BatchRules
+from kop.partition.policy import PartitionPolicy
 from kop.system.tasks import for_each
 
 log = logging.getLogger(__name__)
 
 _TOPICS = "/topics"
 _DELETIONS = "/deleted-topics"  # Topics whose storage has yet to be removed.
-_FORMAT = JsonFormat("topic record", 1)
+_FORMAT = JsonFormat("topic record", 2)  # Version 1 has no settings.
+_INTERNAL_SETTINGS = {"cleanup.policy": "compact", "segment.bytes": str(16 * MB)}
+
+ConfigChange = Callable[[TopicConfig], Mapping[str, str | None]]
+"""From a topic's present settings to all that it is to set itself."""
 
 
 @dataclass(slots=True, eq=False)
 class Topic:
     name: TopicName
     id: uuid.UUID
+    config: TopicConfig
     partitions: list[Partition] = field(default_factory=list)
 
     @property
@@ -91,7 +97,15 @@ class Topics:
             if topic.id not in stored:
                 await self._remove(topic)
         for topic_id, fields in stored.items():
-            topic = self._by_id.get(topic_id) or self._add(Topic(TopicName(*fields["name"]), topic_id))
+            name = TopicName(*fields["name"])
+            config = self._config(name, fields.get("settings", {}))
+            topic = self._by_id.get(topic_id) or self._add(Topic(name, topic_id, config))
+            if config.own != topic.config.own:
+                self._set_config(topic, config)
+            try:
+                config.check_is_honoured()
+            except ConfigError as error:
+                log.warning("A setting of the topic %r has no effect: %s", str(name), error)
             self._open_partitions(topic, fields["partitions"])
         self._in_doubt = False
 
@@ -117,10 +131,15 @@ class Topics:
             )
         self._check_room(partitions - len(topic.partitions))
 
-    async def create(self, name: TopicName, partitions: int) -> Topic:
+    def changed_config(self, topic: Topic, change: ConfigChange) -> TopicConfig:
+        """The settings that `reconfigure` would give the topic. Raises as that would."""
+        self._check_changeable(topic)
+        return TopicConfig.parse(self._settings, change(topic.config))
+
+    async def create(self, name: TopicName, partitions: int, config: TopicConfig | None = None) -> Topic:
         async with self._change():
             self.check_new(name, partitions)
-            topic = Topic(name, new_uuid())
+            topic = Topic(name, new_uuid(), self._config(name, config.own if config else {}))
             await self._metadata.put(_key(name), _record(topic, partitions))
             self._open_partitions(self._add(topic), partitions)
         log.info("Created the topic %r with %d partitions", str(name), partitions)
@@ -131,6 +150,13 @@ class Topics:
             self.check_growth(topic, partitions)
             await self._metadata.put(_key(topic.name), _record(topic, partitions))
             self._open_partitions(topic, partitions)
+
+    async def reconfigure(self, topic: Topic, change: ConfigChange) -> None:
+        async with self._change():
+            config = self.changed_config(topic, change)
+            await self._metadata.put(_key(topic.name), _record(replace(topic, config=config), len(topic.partitions)))
+            self._set_config(topic, config)
+        log.info("The topic %r now sets %r", str(topic.name), config.own)
 
     async def delete(self, topic: Topic) -> None:
         """The topic is gone when this returns. If its storage cannot be removed now, `tidy` does it."""
@@ -198,30 +224,24 @@ class Topics:
         await for_each(topic.partitions, Partition.abandon)
 
     def _open_partitions(self, topic: Topic, count: int) -> None:
-        policy = self._policy(topic)
-        for index in range(len(topic.partitions), count):
+        for index, policy in self._policies(topic, range(len(topic.partitions), count)):
             label = f"{topic.name}-partition-{index}"
             partition = Partition(label, _log_name(topic.id, index), policy, self._context, self.changed_partitions.add)
             topic.partitions.append(partition)
             self.changed_partitions.add(partition)
             self._partition_count += 1
 
-    def _policy(self, topic: Topic) -> PartitionPolicy:
-        settings = self._settings
-        rules, rollover = (
-            BatchRules(settings.max_message_size, settings.max_inflated_batch_size),
-            self._context.rollover,
-        )
-        if topic.is_internal:
-            rollover = replace(rollover, max_bytes=min(rollover.max_bytes, 16 * MB))
-            compaction = Compaction(0.5, 0, 2**63 - 1, 86_400_000)
-            return PartitionPolicy(
-                rules, rollover, Retention(), compaction, settings.producer_id_expiration_ms, uses_reserve=True
-            )
-        retention = Retention(
-            settings.default_retention_time_in_minutes * MINUTE_MS, settings.default_retention_size_in_mb * MB
-        )
-        return PartitionPolicy(rules, rollover, retention, None, settings.producer_id_expiration_ms)
+    def _config(self, name: TopicName, own: Mapping[str, str]) -> TopicConfig:
+        return TopicConfig(self._settings, _INTERNAL_SETTINGS if name.local_name == OFFSETS_TOPIC else own)
+
+    def _set_config(self, topic: Topic, config: TopicConfig) -> None:
+        topic.config = config
+        for index, policy in self._policies(topic, range(len(topic.partitions))):
+            topic.partitions[index].set_policy(policy)
+
+    def _policies(self, topic: Topic, indexes: range) -> Iterator[tuple[int, PartitionPolicy]]:
+        policy = topic_policy(topic.config, self._context.rollover, uses_reserve=topic.is_internal)
+        return ((index, with_jitter(policy, topic.config, _log_name(topic.id, index))) for index in indexes)
 
 
 def new_uuid() -> uuid.UUID:
@@ -250,4 +270,4 @@ def _log_name(topic_id: uuid.UUID, index: int) -> str:
 
 
 def _record(topic: Topic, partitions: int) -> bytes:
-    return _FORMAT.pack(name=topic.name, id=topic.id.hex, partitions=partitions)
+    return _FORMAT.pack(name=topic.name, id=topic.id.hex, partitions=partitions, settings=topic.config.own)

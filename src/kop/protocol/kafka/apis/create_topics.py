@@ -1,11 +1,14 @@
 """CreateTopics. Any replication factor is accepted, so that a cluster's scripts run. The reply has the true one."""
 
+import asyncio
 from collections import Counter
 
+from kop.broker.topic_config import TopicConfig
 from kop.errors import KopError
 from kop.protocol.kafka.api import RequestContext
 from kop.protocol.kafka.assignments import check_assignments
 from kop.protocol.kafka.codec import Messages, Struct
+from kop.protocol.kafka.config_entries import topic_entries
 from kop.protocol.kafka.error_codes import ErrorCode, RefusedError, error_code, error_message
 
 MESSAGES = Messages("CreateTopics")
@@ -26,6 +29,7 @@ async def handle(context: RequestContext, request: Struct) -> Struct:
             await _create(context, asked, request.validate_only, result)
         except KopError as error:
             result.error_code, result.error_message = error_code(error), error_message(error)
+        await asyncio.sleep(0)  # Validation alone never waits, however many topics there are.
     return Response(topics=results)
 
 
@@ -33,13 +37,18 @@ async def _create(context: RequestContext, asked: Struct, validate_only: bool, r
     service = context.service
     name = service.names.parse(asked.name)
     service.topics.check_name_is_free(name)
-    if asked.configs:
-        raise RefusedError(ErrorCode.INVALID_CONFIG, "Topics take their settings from the broker's configuration.")
+    config = TopicConfig.parse(service.settings, {each.name: each.value for each in asked.configs})
     partitions = _partition_count(context, asked)
     service.topics.check_new(name, partitions)
     if not validate_only:
-        result.topic_id = (await service.create_topic(name, partitions)).id
+        topic = await service.topics.create(name, partitions, config)
+        await topic.loaded()
+        result.topic_id = topic.id
     result.num_partitions, result.replication_factor = partitions, 1
+    result.configs = [
+        result.CreatableTopicConfigs(name=entry.name, value=entry.value, config_source=entry.source)
+        for entry in topic_entries(config)
+    ]
 
 
 def _partition_count(context: RequestContext, asked: Struct) -> int:

@@ -1,0 +1,60 @@
+"""DescribeTopicPartitions: Metadata's topics in the order of their names, a page at a time."""
+
+from kop.broker.service import BrokerService
+from kop.broker.topics import Topic
+from kop.errors import KopError
+from kop.protocol.kafka.api import RequestContext
+from kop.protocol.kafka.codec import Messages, Struct
+from kop.protocol.kafka.config_resources import existing_topic
+from kop.protocol.kafka.error_codes import ErrorCode, error_code
+from kop.protocol.kafka.operations import TOPIC_OPERATIONS
+
+MESSAGES = Messages("DescribeTopicPartitions")
+Response = MESSAGES.Response
+TopicResult = Response.DescribeTopicPartitionsResponseTopic
+
+MAX_PAGE_PARTITIONS = 2000
+
+
+async def handle(context: RequestContext, request: Struct) -> Struct:
+    service, cursor = context.service, request.cursor
+    asked = {topic.name for topic in request.topics}
+    if cursor is not None and (cursor.partition_index < 0 or (asked and cursor.topic_name not in asked)):
+        refusals = [TopicResult(error_code=ErrorCode.INVALID_REQUEST, name=topic.name) for topic in request.topics]
+        return Response(topics=refusals, next_cursor=None)
+    first_name, first_index = ("", 0) if cursor is None else (cursor.topic_name, cursor.partition_index)
+    names = asked or {service.names.shortest(topic.name) for topic in service.topics}
+    room = max(1, min(request.response_partition_limit, MAX_PAGE_PARTITIONS))
+    results: list[Struct] = []
+    for name in sorted(name for name in names if name >= first_name):
+        if room == 0:
+            return Response(topics=results, next_cursor=Response.Cursor(topic_name=name, partition_index=0))
+        result = TopicResult(name=name, partitions=[], topic_authorized_operations=TOPIC_OPERATIONS)
+        try:
+            topic = existing_topic(service, name)
+        except KopError as error:
+            result.error_code = error_code(error)
+            results += [result] if asked else []
+            continue
+        await topic.loaded()
+        indexes = range(first_index if name == first_name else 0, len(topic.partitions))
+        result.topic_id, result.is_internal = topic.id, topic.is_internal
+        result.partitions = [_describe_partition(service, topic, index) for index in indexes[:room]]
+        results.append(result)
+        if len(indexes) > room:
+            return Response(topics=results, next_cursor=Response.Cursor(topic_name=name, partition_index=indexes[room]))
+        room -= len(indexes)
+    return Response(topics=results, next_cursor=None)
+
+
+def _describe_partition(service: BrokerService, topic: Topic, index: int) -> Struct:
+    owner = service.owner_of(topic, index).id
+    result = TopicResult.DescribeTopicPartitionsResponsePartition(
+        partition_index=index, replica_nodes=[owner], eligible_leader_replicas=[], last_known_elr=[]
+    )
+    try:
+        result.leader_epoch = topic.partitions[index].leader_epoch
+        result.leader_id, result.isr_nodes = owner, [owner]
+    except KopError:
+        result.leader_id, result.offline_replicas = -1, [owner]
+    return result

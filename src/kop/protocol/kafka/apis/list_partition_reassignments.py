@@ -1,0 +1,10 @@
+"""ListPartitionReassignments. With one broker, a partition has nowhere to move to."""
+
+from kop.protocol.kafka.api import RequestContext
+from kop.protocol.kafka.codec import Messages, Struct
+
+MESSAGES = Messages("ListPartitionReassignments")
+
+
+def handle(_context: RequestContext, _request: Struct) -> Struct:
+    return MESSAGES.Response(error_message=None, topics=[])
