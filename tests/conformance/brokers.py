@@ -13,18 +13,25 @@ MAX_BATCH_BYTES = 5_242_880
 MIN_SESSION_TIMEOUT_MS = 100
 
 _KOP = {
+    "groupConsumerAssignmentIntervalMs": 0,
+    "groupConsumerHeartbeatIntervalMs": 100,
     "groupInitialRebalanceDelayMs": 0,
     "groupMinSessionTimeoutMs": MIN_SESSION_TIMEOUT_MS,
     "defaultRetentionTimeInMinutes": -1,
     "retentionCheckIntervalInSeconds": 0.1,
 }
 _KAFKA = {
+    "group.consumer.assignment.interval.ms": 0,
+    "group.consumer.heartbeat.interval.ms": 100,
+    "group.consumer.min.heartbeat.interval.ms": 100,
     "group.min.session.timeout.ms": MIN_SESSION_TIMEOUT_MS,
     "log.retention.ms": -1,
     "log.retention.check.interval.ms": 100,
     "log.initial.task.delay.ms": 100,
     "message.max.bytes": MAX_BATCH_BYTES,
     "offsets.topic.num.partitions": 8,
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 100,
+    "transaction.state.log.num.partitions": 1,
 }
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from uuid import NAMESPACE_OID, uuid5
 
 from kop.config.settings import Settings
+from kop.coordinator.groups.directory import TopicShape
 from kop.coordinator.groups.limits import GroupQuotas
 from kop.coordinator.groups.machine import GroupMachine
 from kop.coordinator.groups.messages import (
@@ -35,6 +36,7 @@ class Stage:
         self.timers = {}
         self.unanswered = {}
         self.topics = {}
+        self.partition_counts = {}
         self.group = "g"
         self._clients = {}
         self._made = Counter()
@@ -52,11 +54,33 @@ class Stage:
         output, self._output = self._output, []
         return output
 
-    def replayed(self, quotas):
-        machine = GroupMachine(self.settings, quotas, self.topics.get, self._next_id)
-        for record in self.log:
+    def replayed(self, quotas, log=None):
+        machine = GroupMachine(self.settings, quotas, self, self._next_id)
+        for record in self.log if log is None else log:
             machine.replay(record)
         return machine
+
+    def version(self):
+        """This and the next four make the stage the machine's directory of topics."""
+        return tuple(self.topics), tuple(self.partition_counts.values())
+
+    def find(self, name):
+        topic_id = self._topic_id(name)
+        return TopicShape(topic_id, self.partition_counts.get(topic_id, 1)) if topic_id in self.topics else None
+
+    def name_of(self, topic_id):
+        return self.topics.get(topic_id)
+
+    stored_name = name_of
+
+    def short_names(self):
+        return list(self.topics.values())
+
+    def show(self, reply):
+        return _show(reply)
+
+    def show_record(self, record):
+        return _show_record(record)
 
     def do_restart(self, **settings):
         self._settings |= {name: int(value) for name, value in settings.items()}
@@ -107,20 +131,20 @@ class Stage:
             accepts_member_id_required=int(version) >= 4,
             can_skip_assignment=int(version) >= 9,
         )
-        self._step(self.machine.join, self._ticket(name), self.group, request)
+        self._step(self.machine.membership.join, self._ticket(name), self.group, request)
 
     def do_sync(self, name, *assignments, protocol=None, **options):
         """Each assignment is `client:text`."""
         pairs = [each.split(":") for each in assignments]
         given = {self._caller(client).member_id: text.encode() for client, text in pairs}
         request = Sync(self._caller(name, **options), "consumer", protocol, given)
-        self._step(self.machine.sync, self._ticket(name), self.group, request)
+        self._step(self.machine.membership.sync, self._ticket(name), self.group, request)
 
     def do_heartbeat(self, name, **options):
-        self._ask(name, self.machine.heartbeat, self._caller(name, **options))
+        self._ask(name, self.machine.membership.heartbeat, self._caller(name, **options))
 
     def do_leave(self, *names, **options):
-        self._ask(",".join(names), self.machine.leave, [self._caller(name, **options) for name in names])
+        self._ask(",".join(names), self.machine.membership.leave, [self._caller(name, **options) for name in names])
 
     def do_commit(self, name, *offsets, metadata="", retention=-1, **options):
         """Each offset is `topic:partition:offset`."""
@@ -137,7 +161,7 @@ class Stage:
         self._output.append(" ".join(sorted(texts)) or "none")
 
     def do_describe(self):
-        self._output.append(_show(self.machine.describe(self.group)))
+        self._output.append(self.show(self.machine.describe(self.group)))
 
     def do_list(self):
         self._output.append(", ".join(f"{g.group_id} {g.state.value}" for g in self.machine.list_groups()) or "none")
@@ -172,7 +196,7 @@ class Stage:
         step = Step(self.now_ms)
         operation(step, *arguments)
         self.log += step.records
-        self._output += [f"write {_show_record(record)}" for record in step.records]
+        self._output += [f"write {self.show_record(record)}" for record in step.records]
         for timer, delay_ms in step.timers.items():
             self.timers.pop(timer, None)
             if delay_ms is not None:
@@ -182,7 +206,7 @@ class Stage:
             if isinstance(reply, Joined | NotJoined):
                 generation = getattr(reply, "generation", -1)
                 self._clients[name] = self._clients[name]._replace(member_id=reply.member_id, generation=generation)
-            self._output.append(f"{name}: {_show(reply)}")
+            self._output.append(f"{name}: {self.show(reply)}")
 
 
 def _show(reply):

@@ -1,4 +1,6 @@
 from kop.coordinator.groups import offsets, roster
+from kop.coordinator.groups.consumer import records
+from tests.coordinator.consumer_stage import ConsumerStage
 from tests.coordinator.stage import Stage
 
 
@@ -57,3 +59,30 @@ def test_a_sweep_of_many_groups_reaches_them_all():
         stage.perform("commit x t:0:1")
     assert stage.perform("delete-topic t") == ["write offset t:0 deleted"] * 1200
     assert stage.quotas.offsets.used == 0
+
+
+def test_a_consumers_subscription_cannot_outgrow_the_group(monkeypatch):
+    monkeypatch.setattr(records, "MAX_GROUP_SIZE", 5000)
+    stage = ConsumerStage()
+    stage.perform("beat a")
+    assert stage.perform(f"beat a topics={'t' * 4000}") == ["a: GROUP_MAX_SIZE_REACHED"]
+    assert stage.perform(f"join-consumer x member={'m' * 32768}") == ["x: UNKNOWN_MEMBER_ID"]
+
+
+def test_an_assignment_waits_for_memory():
+    stage = ConsumerStage()
+    stage.quotas.membership.limit = 10_000
+    stage.perform("grow t 100")
+    assert stage.perform("beat a")[-1] == "a: epoch 1 has nothing"
+    assert stage.perform("list") == ["g Assigning"]
+    stage.quotas.membership.limit = 100_000
+    assert stage.perform("beat a")[-1].startswith("a: epoch 2 has t:0 ")
+
+
+def test_a_retention_check_of_many_groups_reaches_them_all():
+    stage = Stage()
+    for index in range(1200):
+        stage.group = f"g{index}"
+        stage.perform("commit x t:0:1 retention=1")
+    assert len(stage.perform("advance 600000")) == 2 * 1200
+    assert stage.perform("list") == ["none"]

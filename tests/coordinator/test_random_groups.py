@@ -6,6 +6,7 @@ import pytest
 
 from kop.coordinator.groups.limits import GroupQuotas
 from kop.coordinator.groups.messages import GroupState
+from kop.coordinator.groups.retention import RetentionTimer
 from tests.coordinator.stage import Stage
 
 
@@ -43,7 +44,7 @@ def test_the_log_matches_memory_and_nothing_is_left_waiting(seed):
                 assert replayed.describe("g") == stage.machine.describe("g")
 
     stage.perform("advance 1000000")
-    assert (stage.unanswered, stage.timers) == ({}, {})
+    assert (stage.unanswered, list(stage.timers)) == ({}, [RetentionTimer()])
     assert all(each.state is GroupState.EMPTY for each in stage.machine.list_groups())
     stage.perform("delete")
     assert [quota.used for quota in vars(stage.quotas).values()] == [0, 0, 0]

@@ -8,15 +8,16 @@ from pathlib import Path
 
 import pytest
 
+from tests.coordinator.consumer_stage import ConsumerStage
 from tests.coordinator.stage import Stage
 
 TRANSCRIPTS = Path(__file__).parent / "transcripts"
 
 
-@pytest.mark.parametrize("path", sorted(TRANSCRIPTS.glob("*.txt")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(TRANSCRIPTS.rglob("*.txt")), ids=lambda path: path.stem)
 def test_transcript(path):
     expected = path.read_text().splitlines()
-    stage, actual = Stage(), []
+    stage, actual = ConsumerStage() if path.parent.name == "consumer" else Stage(), []
     for line in expected:
         if line.startswith(">"):
             actual += [line, *stage.perform(line[1:])]

@@ -10,6 +10,7 @@ from kafka.protocol.data_container import DataContainer
 from kafka.protocol.schemas import StructField, load_json
 
 from tests.support.broker_process import HOST
+from tests.support.consumer_layouts import CONSUMER_LAYOUTS
 
 CLIENT_ID = "wire-client"
 _REPLY_TIMEOUT_S = 30
@@ -19,7 +20,7 @@ class Message:
     """The layout of one request or response. Nested structs are given as dictionaries."""
 
     def __init__(self, name):
-        definition = load_json(name)
+        definition = CONSUMER_LAYOUTS.get(name) or load_json(name)
         _add_newest_fields(name, definition["fields"])
         self.api_key = definition["apiKey"]
         self.first_flexible_version = int(definition["flexibleVersions"].removesuffix("+").replace("none", "32767"))
@@ -145,5 +146,8 @@ def _add_newest_fields(name, fields):
             optional_text("ClusterId", "5+"),
             {"name": "NodeId", "type": "int32", "versions": "5+", "default": -1},
         ]
+    elif name in ("TxnOffsetCommitRequest", "TxnOffsetCommitResponse"):
+        topic = fields[-1]["fields"]
+        topic[:1] = [{**topic[0], "versions": "0-5"}, {"name": "TopicId", "type": "uuid", "versions": "6+"}]
     elif name == "DeleteGroupsResponse":
         fields[-1]["fields"].append(optional_text("ErrorMessage", "3+"))

@@ -92,6 +92,7 @@ def _conflicts(settings: Settings, given: Mapping[str, Assignment]) -> Iterator[
                 f"use {' or '.join(bound)}."
             )
     ordered = [("groupMinSessionTimeoutMs", "groupMaxSessionTimeoutMs"), ("defaultNumPartitions", "maxPartitions")]
+    ordered.append(("groupConsumerHeartbeatIntervalMs", "groupConsumerSessionTimeoutMs"))
     if "maxMessageSize" in given:
         ordered.append(("maxMessageSize", "maxRequestSize"))
     for low, high in ordered:

@@ -179,7 +179,7 @@ class Settings:
         "groupConsumerHeartbeatIntervalMs", "5000", integer(1), "Heartbeat interval with `group.protocol=consumer`."
     )
     group_consumer_assignment_interval_ms: int = setting(
-        "groupConsumerAssignmentIntervalMs", "1000", integer(0), "Shortest time between two assignments of such a group."
+        "groupConsumerAssignmentIntervalMs", "1000", integer(0), "Least time between two assignments of such a group."
     )
     group_max_size: int = setting("groupMaxSize", "10000", integer(1), "Most members in one group.")
     max_groups: int = setting("maxGroups", "100000", integer(1), "Most groups in the whole broker.")

@@ -4,8 +4,9 @@ import struct
 from typing import NamedTuple
 from uuid import UUID
 
+from kop.coordinator.consumer_schemas import ConsumerKey, Kind
+from kop.coordinator.fields import open_value, pack_string, read_nullable_string, read_string, read_text
 from kop.errors import MalformedError, NewerFormatError
-from kop.formats import check_version
 from kop.records.reader import Reader, put_uvarint
 
 MAX_STRING_SIZE = 2**15 - 1
@@ -31,14 +32,14 @@ class OffsetKey(NamedTuple):
 
     def pack(self) -> bytes:
         head = _INT16.pack(_OFFSET_KEY_TYPE)
-        return head + _string(self.group_id) + _string(self.topic) + _INT32.pack(self.partition)
+        return head + pack_string(self.group_id) + pack_string(self.topic) + _INT32.pack(self.partition)
 
 
 class GroupKey(NamedTuple):
     group_id: str
 
     def pack(self) -> bytes:
-        return _INT16.pack(_GROUP_KEY_TYPE) + _string(self.group_id)
+        return _INT16.pack(_GROUP_KEY_TYPE) + pack_string(self.group_id)
 
 
 class OffsetValue(NamedTuple):
@@ -79,7 +80,7 @@ class MemberValue(NamedTuple):
     def pack(self) -> bytes:
         names = (self.member_id, self.instance_id, self.client_id, self.client_host)
         timeouts = struct.pack(">ii", self.rebalance_timeout_ms, self.session_timeout_ms)
-        return b"".join([*map(_string, names), timeouts, _sized(self.subscription), _sized(self.assignment)])
+        return b"".join([*map(pack_string, names), timeouts, _sized(self.subscription), _sized(self.assignment)])
 
 
 class GroupValue(NamedTuple):
@@ -91,8 +92,8 @@ class GroupValue(NamedTuple):
     members: tuple[MemberValue, ...]
 
     def pack(self) -> bytes:
-        head = _INT16.pack(_GROUP_VALUE_VERSION) + _string(self.protocol_type) + _INT32.pack(self.generation)
-        head += _string(self.protocol) + _string(self.leader_id)
+        head = _INT16.pack(_GROUP_VALUE_VERSION) + pack_string(self.protocol_type) + _INT32.pack(self.generation)
+        head += pack_string(self.protocol) + pack_string(self.leader_id)
         head += struct.pack(">qi", self.state_timestamp, len(self.members))
         return b"".join([head, *(member.pack() for member in self.members)])
 
@@ -101,20 +102,22 @@ def is_storable(text: str) -> bool:
     return len(text) <= MAX_STRING_SIZE // 4 or len(text.encode()) <= MAX_STRING_SIZE
 
 
-def unpack_key(data: bytes | None) -> OffsetKey | GroupKey:
+def unpack_key(data: bytes | None) -> OffsetKey | GroupKey | ConsumerKey:
     reader = Reader(memoryview(data or b""))
     key_type = reader.int16()
     if key_type == _OFFSET_KEY_TYPE:
-        return OffsetKey(_read_string(reader), _read_string(reader), reader.int32())
+        return OffsetKey(read_string(reader), read_string(reader), reader.int32())
     if key_type == _GROUP_KEY_TYPE:
-        return GroupKey(_read_string(reader))
+        return GroupKey(read_string(reader))
+    if key_type in tuple(Kind):
+        return ConsumerKey.read(Kind(key_type), reader)
     raise NewerFormatError(f"It has key type {key_type}, which this release of kop does not know: upgrade kop.")
 
 
 def unpack_offset_value(data: bytes) -> OffsetValue:
-    reader = _open_value(data, _OFFSET_VALUE_VERSION, "The offset commit")
+    reader = open_value(data, _OFFSET_VALUE_VERSION, "The offset commit")
     offset, leader_epoch = reader.int64(), reader.int32()
-    metadata = _read_text(reader, reader.uvarint() - 1)
+    metadata = read_text(reader, reader.uvarint() - 1)
     commit_timestamp = reader.int64()
     tagged = {reader.uvarint(): reader.take(reader.uvarint()) for _ in range(reader.uvarint())}
     topic_id = bytes(tagged.get(_TOPIC_ID_TAG, b""))
@@ -126,12 +129,12 @@ def unpack_offset_value(data: bytes) -> OffsetValue:
 
 
 def unpack_group_value(data: bytes) -> GroupValue:
-    reader = _open_value(data, _GROUP_VALUE_VERSION, "The group")
+    reader = open_value(data, _GROUP_VALUE_VERSION, "The group")
     return GroupValue(
-        protocol_type=_read_string(reader),
+        protocol_type=read_string(reader),
         generation=reader.int32(),
-        protocol=_read_nullable_string(reader),
-        leader_id=_read_nullable_string(reader),
+        protocol=read_nullable_string(reader),
+        leader_id=read_nullable_string(reader),
         state_timestamp=reader.int64(),
         members=tuple(_read_member(reader) for _ in range(reader.int32())),
     )
@@ -139,10 +142,10 @@ def unpack_group_value(data: bytes) -> GroupValue:
 
 def _read_member(reader: Reader) -> MemberValue:
     return MemberValue(
-        member_id=_read_string(reader),
-        instance_id=_read_nullable_string(reader),
-        client_id=_read_string(reader),
-        client_host=_read_string(reader),
+        member_id=read_string(reader),
+        instance_id=read_nullable_string(reader),
+        client_id=read_string(reader),
+        client_host=read_string(reader),
         rebalance_timeout_ms=reader.int32(),
         session_timeout_ms=reader.int32(),
         subscription=bytes(reader.take(reader.int32())),
@@ -150,37 +153,5 @@ def _read_member(reader: Reader) -> MemberValue:
     )
 
 
-def _open_value(data: bytes, version: int, what: str) -> Reader:
-    reader = Reader(memoryview(data))
-    found = reader.int16()
-    check_version(found, version, what)
-    if found != version:
-        raise MalformedError(f"kop has never written version {found} of this value")
-    return reader
-
-
-def _string(text: str | None) -> bytes:
-    if text is None:
-        return _INT16.pack(-1)
-    encoded = text.encode()
-    return _INT16.pack(len(encoded)) + encoded
-
-
 def _sized(data: bytes) -> bytes:
     return _INT32.pack(len(data)) + data
-
-
-def _read_string(reader: Reader) -> str:
-    return _read_text(reader, reader.int16())
-
-
-def _read_nullable_string(reader: Reader) -> str | None:
-    size = reader.int16()
-    return None if size == -1 else _read_text(reader, size)
-
-
-def _read_text(reader: Reader, size: int) -> str:
-    try:
-        return str(reader.take(size), "utf-8")
-    except UnicodeDecodeError as error:
-        raise MalformedError("a string is not UTF-8") from error

@@ -1,14 +1,14 @@
 """Starts and stops the coordinators of one broker."""
 
 import asyncio
-from uuid import UUID
 
 from kop.broker.service import BrokerInfo, BrokerService
 from kop.broker.topics import Topic
 from kop.coordinator.groups.coordinator import GroupCoordinator
+from kop.coordinator.groups.directory import BrokerTopics
 from kop.coordinator.groups.limits import GroupQuotas
 from kop.coordinator.groups.machine import GroupMachine
-from kop.coordinator.names import Namespace, stored_topic_name
+from kop.coordinator.names import Namespace
 from kop.coordinator.quota import Quota, Share
 from kop.coordinator.runtime import Shard
 from kop.coordinator.transactions.coordinator import TransactionCoordinator
@@ -25,6 +25,7 @@ class Coordinators:
     def __init__(self, broker: BrokerService) -> None:
         self._broker = broker
         self._quotas = GroupQuotas(broker.settings)
+        self._topics = BrokerTopics(broker)
         self._shards: list[Shard[GroupMachine]] = []
         self._transaction_shards: list[Shard[TransactionMachine]] = []
         self._transactional_ids = Quota(
@@ -72,11 +73,7 @@ class Coordinators:
         return shard
 
     def _new_machine(self) -> GroupMachine:
-        return GroupMachine(self._broker.settings, self._quotas, self._topic_name)
-
-    def _topic_name(self, topic_id: UUID) -> str | None:
-        topic = self._broker.topics.by_id(topic_id)
-        return None if topic is None else stored_topic_name(topic.name)
+        return GroupMachine(self._broker.settings, self._quotas, self._topics)
 
     def _topic_deleted(self, _: Topic) -> None:
         for shard in self._shards:

@@ -101,6 +101,18 @@ class ClassicGroup:
             self.renew_session(step, member)
         if len(self.roster) > self.settings.group_max_size:
             self.rebalance(step, "it has more members than groupMaxSize")
+        elif self.roster and self.leader_id is None:
+            self.rebalance(step, "it has come from the consumer protocol with partitions to deal out")
+
+    def dissolve(self, step: Step) -> None:
+        """Sends waiting members to join again, and stops every timer."""
+        for member_id, ticket in self.joining.items():
+            step.answer(ticket, NotJoined(Refusal.REBALANCE_IN_PROGRESS, member_id))
+        self.joining.clear()
+        self._answer_syncs(step, Refusal.REBALANCE_IN_PROGRESS)
+        for member_id in [*self.roster.invited, *(member.id for member in self.roster)]:
+            self.remove(step, member_id)
+        step.cancel(PhaseTimer(self.id))
 
     def subscription_of(self, member: Member) -> bytes:
         return member.protocols[self.protocol or ""]

@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
+from kop.coordinator.groups.consumer.messages import ConsumerGroupDescription, Heartbeat, HeartbeatReply
+from kop.coordinator.groups.consumer.requests import check_heartbeat
 from kop.coordinator.groups.machine import GroupMachine
 from kop.coordinator.groups.messages import (
     Caller,
@@ -33,34 +35,48 @@ class GroupCoordinator:
 
     def join(self, group_id: str, request: Join) -> asyncio.Future[JoinReply | Refusal]:
         def join(machine: GroupMachine, step: Step, ticket: Ticket[JoinReply], stored: str) -> None:
-            machine.join(step, ticket, stored, request)
+            machine.membership.join(step, ticket, stored, request)
 
         return self._submit(group_id, join, needs_name=True)
 
     def sync(self, group_id: str, request: Sync) -> asyncio.Future[Synced | Refusal]:
         def sync(machine: GroupMachine, step: Step, ticket: Ticket[Synced], stored: str) -> None:
-            machine.sync(step, ticket, stored, request)
+            machine.membership.sync(step, ticket, stored, request)
 
         return self._submit(group_id, sync, needs_name=True)
 
     def heartbeat(self, group_id: str, caller: Caller) -> asyncio.Future[Refusal | None]:
-        return self._run(group_id, lambda machine, step, id: machine.heartbeat(step, id, caller), needs_name=True)
+        return self._run(
+            group_id, lambda machine, step, id: machine.membership.heartbeat(step, id, caller), needs_name=True
+        )
 
     def leave(self, group_id: str, leavers: Sequence[Caller]) -> asyncio.Future[list[Refusal | None] | Refusal]:
-        return self._run(group_id, lambda machine, step, id: machine.leave(step, id, leavers), needs_name=True)
+        return self._run(
+            group_id, lambda machine, step, id: machine.membership.leave(step, id, leavers), needs_name=True
+        )
+
+    def consumer_heartbeat(self, group_id: str, request: Heartbeat) -> asyncio.Future[HeartbeatReply | Refusal]:
+        def heartbeat(machine: GroupMachine, step: Step, stored: str) -> HeartbeatReply:
+            return check_heartbeat(group_id, request) or machine.membership.consumer_heartbeat(step, stored, request)
+
+        return self._run(group_id, heartbeat)
 
     def commit(self, group_id: str, request: Commit) -> asyncio.Future[list[Refusal | None] | Refusal]:
         return self._run(group_id, lambda machine, step, id: machine.commit(step, id, request))
 
     def fetch(
-        self, group_id: str, wanted: Sequence[TopicPartition] | None
+        self, group_id: str, wanted: Sequence[TopicPartition] | None, caller: Caller | None = None
     ) -> asyncio.Future[dict[TopicPartition, OffsetValue] | Refusal]:
-        return self._run(group_id, lambda machine, _, id: machine.fetch(id, wanted))
+        return self._run(
+            group_id, lambda machine, _, id: machine.authorize_fetch(id, caller) or machine.fetch(id, wanted)
+        )
 
     def fetch_stable(
-        self, group_id: str, wanted: Sequence[TopicPartition] | None
+        self, group_id: str, wanted: Sequence[TopicPartition] | None, caller: Caller | None = None
     ) -> asyncio.Future[dict[TopicPartition, OffsetValue | None] | Refusal]:
-        return self._run(group_id, lambda machine, _, id: machine.fetch_stable(id, wanted))
+        return self._run(
+            group_id, lambda machine, _, id: machine.authorize_fetch(id, caller) or machine.fetch_stable(id, wanted)
+        )
 
     def commit_in_transaction(
         self, group_id: str, request: Commit, producer: tuple[int, int], is_enrolled: Callable[[], bool]
@@ -76,6 +92,16 @@ class GroupCoordinator:
 
     def describe(self, group_id: str) -> asyncio.Future[GroupDescription | Refusal]:
         return self._run(group_id, lambda machine, _, id: machine.describe(id))
+
+    def describe_consumers(self, group_id: str) -> asyncio.Future[ConsumerGroupDescription | Refusal]:
+        return self._run(group_id, lambda machine, _, id: machine.describe_consumers(id), needs_name=True)
+
+    def delete_offsets(
+        self, group_id: str, partitions: Sequence[TopicPartition]
+    ) -> asyncio.Future[list[Refusal | None] | Refusal]:
+        return self._run(
+            group_id, lambda machine, step, id: machine.delete_offsets(step, id, partitions), needs_name=True
+        )
 
     def delete(self, group_id: str) -> asyncio.Future[Refusal | None]:
         return self._run(group_id, GroupMachine.delete)

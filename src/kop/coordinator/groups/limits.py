@@ -9,11 +9,15 @@ MAX_GROUP_SIZE = 32 * _MIB
 """The members of one group with their subscriptions and assignments, all of which go into one record."""
 MAX_COMMIT_SIZE = 32 * _MIB
 MAX_PROTOCOLS = 100
+MAX_EMBEDDED_ITEMS = 100_000
+"""Topics and partitions in a classic subscription or assignment that the coordinator has to read."""
 
 GROUP_OVERHEAD = 1000
 MEMBER_OVERHEAD = 1000
 PROTOCOL_OVERHEAD = 100
 OFFSET_OVERHEAD = 400
+NAME_OVERHEAD = 200
+PARTITION_OVERHEAD = 400
 
 
 class GroupQuotas:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
-from uuid import UUID
 
+from kop.coordinator.consumer_schemas import TopicPartition as TopicPartition
 from kop.coordinator.machine import Refusal
 
 
@@ -15,6 +15,10 @@ class GroupState(Enum):
     """Joins wait until every member has sent one, or the rebalance times out."""
     COMPLETING_REBALANCE = "CompletingRebalance"
     """A new generation has begun. Syncs wait for the leader's, which has the assignments."""
+    ASSIGNING = "Assigning"
+    """A consumer group has changed, and has no target assignment for that yet."""
+    RECONCILING = "Reconciling"
+    """Some members of a consumer group have yet to reach their targets."""
     STABLE = "Stable"
 
 
@@ -81,11 +85,6 @@ class Synced(NamedTuple):
     assignment: bytes
 
 
-class TopicPartition(NamedTuple):
-    topic_id: UUID
-    partition: int
-
-
 class PartitionOffset(NamedTuple):
     where: TopicPartition
     offset: int
@@ -98,6 +97,7 @@ class Commit(NamedTuple):
     offsets: Sequence[PartitionOffset]
     retention_ms: int = -1
     """Any negative value asks for the broker's own."""
+    knows_member_epochs: bool = True
 
 
 class MemberDescription(NamedTuple):

@@ -126,6 +126,23 @@ class Offsets:
         for key in dict.fromkeys([*self._by_group.get(group_id, ()), *self._pending.get(group_id, ())]):
             self._write(step, key, None)
 
+    def delete(self, step: Step, group_id: str, where: TopicPartition) -> None:
+        if (topic := self._topic_name(where.topic_id)) is not None:
+            key = OffsetKey(group_id, topic, where.partition)
+            if key in self._by_group.get(group_id, ()) or key in self._pending.get(group_id, ()):
+                self._write(step, key, None)
+
+    def delete_expired(self, step: Step, group_id: str, has_expired: Callable[[OffsetValue], bool]) -> None:
+        """Spares an offset that an open transaction is about to replace, since the tombstone would void that too."""
+        pending = self._pending.get(group_id, {})
+        for key, value in list(self._by_group.get(group_id, {}).items()):
+            if key not in pending and has_expired(value):
+                self._write(step, key, None)
+
+    def count(self, group_id: str) -> int:
+        """Includes those in open transactions."""
+        return len(self._by_group.get(group_id, ())) + len(self._pending.get(group_id, ()))
+
     def start_sweep(self, step: Step) -> None:
         """Has the offsets of deleted topics removed."""
         self._unswept.update(self._by_group)

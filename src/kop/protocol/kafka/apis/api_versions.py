@@ -10,7 +10,7 @@ from kop.protocol.kafka.error_codes import ErrorCode
 MESSAGES = Messages("ApiVersions")
 Response = MESSAGES.Response
 
-FEATURES: dict[str, int] = {}
+FEATURES: dict[str, int] = {"group.version": 1}
 
 _SOFTWARE_NAME = re.compile(r"[a-zA-Z0-9](?:[a-zA-Z0-9.-]*[a-zA-Z0-9])?")
 

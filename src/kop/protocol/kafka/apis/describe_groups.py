@@ -12,7 +12,7 @@ MESSAGES = Messages("DescribeGroups")
 Response = MESSAGES.Response
 Described = Response.DescribedGroup
 
-_GROUP_OPERATIONS = sum(
+GROUP_OPERATIONS = sum(
     1 << operation
     for operation in (
         Operation.READ,
@@ -31,7 +31,7 @@ def handle(context: RequestContext, request: Struct) -> Outcome:
         groups = [_described(context.version, *pair) for pair in zip(group_ids, replies, strict=True)]
         for group in groups:
             if request.include_authorized_operations and group.error_code == ErrorCode.NONE:
-                group.authorized_operations = _GROUP_OPERATIONS
+                group.authorized_operations = GROUP_OPERATIONS
         return Response(groups=groups)
 
     return respond_to_all([context.coordinators.groups.describe(group_id) for group_id in group_ids], complete)

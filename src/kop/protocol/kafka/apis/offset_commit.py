@@ -24,5 +24,5 @@ def handle(context: RequestContext, request: Struct) -> Outcome:
     if not results.offsets:
         return complete([])
     caller = Caller(request.member_id, request.group_instance_id, request.generation_id_or_member_epoch)
-    commit = Commit(caller, results.offsets, request.retention_time_ms)
+    commit = Commit(caller, results.offsets, request.retention_time_ms, knows_member_epochs=context.version >= 9)
     return respond(context.coordinators.groups.commit(request.group_id, commit), complete)

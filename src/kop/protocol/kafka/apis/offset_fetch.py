@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from kop.coordinator.groups.messages import TopicPartition
+from kop.coordinator.groups.messages import Caller, TopicPartition
 from kop.coordinator.machine import Refusal
 from kop.coordinator.schemas import OffsetValue
 from kop.protocol.kafka.api import RequestContext
@@ -34,6 +34,7 @@ class _Query(NamedTuple):
     group_id: str
     topics: tuple[_AskedTopic, ...] | None
     """None asks for every offset of the group."""
+    caller: Caller | None
 
 
 def handle(context: RequestContext, request: Struct) -> Outcome:
@@ -41,7 +42,7 @@ def handle(context: RequestContext, request: Struct) -> Outcome:
     queries = list(dict.fromkeys(_query(context, group) for group in groups))
     coordinator = context.coordinators.groups
     fetch = coordinator.fetch_stable if request.require_stable else coordinator.fetch
-    replies: list[asyncio.Future[Any]] = [fetch(query.group_id, _wanted(query)) for query in queries]
+    replies: list[asyncio.Future[Any]] = [fetch(query.group_id, _wanted(query), query.caller) for query in queries]
 
     def complete(outcomes: list[_Found | Refusal]) -> Struct:
         results = [_fields(context, query, outcome) for query, outcome in zip(queries, outcomes, strict=True)]
@@ -56,7 +57,10 @@ def handle(context: RequestContext, request: Struct) -> Outcome:
 
 def _query(context: RequestContext, group: Struct) -> _Query:
     topics = None if group.topics is None else tuple(_resolve(context, topic) for topic in group.topics)
-    return _Query(group.group_id, topics)
+    is_member = context.version >= 9 and (group.member_id is not None or group.member_epoch >= 0)
+    return _Query(
+        group.group_id, topics, Caller(group.member_id or "", None, group.member_epoch) if is_member else None
+    )
 
 
 def _resolve(context: RequestContext, asked: Struct) -> _AskedTopic:
