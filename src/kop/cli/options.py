@@ -1,0 +1,138 @@
+"""Options and kinds of value that several commands share."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import wraps
+from time import time
+from typing import Any, NamedTuple
+
+import click
+
+from kop.cli.output import EPOCH
+from kop.errors import KopError
+
+OFFSET = click.IntRange(0, 2**63 - 1)
+PARTITION = click.IntRange(0, 2**31 - 1)
+_ADDRESS = re.compile(r"(?:PLAINTEXT://)?(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]+))(?::([0-9]{1,5}))?", re.ASCII)
+_AGE = re.compile(r"([0-9]{1,9})([smhd])")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_MAX_NAME_SIZE = 2**15 - 1
+
+Command = Callable[..., None]
+
+
+class CommandError(KopError):
+    """A command could not do what it was asked."""
+
+
+class Target(NamedTuple):
+    addresses: tuple[tuple[str, int], ...]
+    timeout_s: float
+
+    @property
+    def servers(self) -> list[str]:
+        return [f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in self.addresses]
+
+    @property
+    def timeout_ms(self) -> int:
+        return round(self.timeout_s * 1000)
+
+
+class _Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except UnicodeError:
+            self.fail(f"{value!r} is not valid text.", param, ctx)
+        except ValueError as error:
+            self.fail(f"{error}, not {value[:100]!r}.", param, ctx)
+
+
+def _addresses(text: str) -> tuple[tuple[str, int], ...]:
+    addresses = []
+    for part in text.split(","):
+        match = _ADDRESS.fullmatch(part.strip())
+        if not (match and 0 < (port := int(match[3] or 9092)) < 2**16):
+            raise ValueError("write host:port, or several with commas between them")
+        addresses.append((match[1] or match[2], port))
+    return tuple(addresses)
+
+
+def _name(text: str) -> str:
+    if not 0 < len(text.encode()) <= _MAX_NAME_SIZE:
+        raise ValueError(f"use 1 to {_MAX_NAME_SIZE} bytes")
+    return text
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise ValueError("write key=value")
+    return _name(key), value.encode().decode()
+
+
+def _separator(text: str) -> str:
+    return _name(text).replace(r"\t", "\t")
+
+
+def _timestamp_ms(text: str) -> int:
+    if age := _AGE.fullmatch(text):
+        return max(round((time() - int(age[1]) * _SECONDS[age[2]]) * 1000), 0)
+    # Fewer digits are more likely seconds, or a date without its dashes, than a moment in 1970.
+    if re.fullmatch("0|[0-9]{12,18}", text):
+        return int(text)
+    try:
+        if not text.isdecimal():
+            return max((datetime.fromisoformat(text).astimezone() - EPOCH) // timedelta(milliseconds=1), 0)
+    except (ValueError, OverflowError):
+        pass
+    raise ValueError("write a time such as 2025-03-01T12:00Z, an age such as 15m, or milliseconds since 1970")
+
+
+NAME = _Parsed("name", _name)
+PAIR = _Parsed("key=value", _pair)
+SEPARATOR = _Parsed("text", _separator)
+TIME = _Parsed("time", _timestamp_ms)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+
+
+def broker_options(command: Command) -> Command:
+    """Gives the command a `target`."""
+
+    @click.option(
+        "-b",
+        "--bootstrap-server",
+        type=_Parsed("host:port", _addresses),
+        default="127.0.0.1:9092",
+        envvar="KOP_BOOTSTRAP_SERVER",
+        show_default=True,
+        show_envvar=True,
+        help="A broker, or several with commas between them.",
+    )
+    @click.option(
+        "--timeout",
+        type=click.IntRange(1, 86_400),
+        default=10,
+        metavar="SECONDS",
+        show_default=True,
+        help="How long to wait for an answer.",
+    )
+    @wraps(command)
+    def with_target(bootstrap_server: tuple[tuple[str, int], ...], timeout: int, **others: object) -> None:
+        command(target=Target(bootstrap_server, timeout), **others)
+
+    return with_target
+
+
+def at_most_one(**options: object) -> int:
+    """Returns how many of the options were given."""
+    given = [f"--{name.replace('_', '-')}" for name, value in options.items() if not (value is None or value is False)]
+    if len(given) > 1:
+        raise click.UsageError(f"{given[0]} and {given[1]} cannot be used together.")
+    return len(given)
