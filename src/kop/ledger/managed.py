@@ -11,6 +11,7 @@ from kop.errors import FencedError, StorageError, VersionConflictError
 from kop.ledger.chain import Chain, LedgerInfo
 from kop.ledger.context import LedgerContext, Rollover
 from kop.ledger.open_ledger import OpenLedger
+from kop.ledger.store import LedgerWriter, WriteListener
 from kop.metadata.store import ABSENT
 from kop.system.worker import settle
 
@@ -125,14 +126,23 @@ class ManagedLedger:
                 await self._store_chain(replace(self.chain, start_offset=start_offset, ledgers=kept))
                 await self._delete_ledgers(doomed)
 
+    async def create_spare(self, listener: WriteListener) -> LedgerWriter:
+        """A ledger for `swap` or `delete_spare`. If any of the three fails, so does the log, whose next open tidies."""
+        async with self._changing():
+            return await self.context.store.create(self.name, listener)
+
+    async def delete_spare(self, spare: LedgerInfo) -> None:
+        async with self._changing():
+            await self._delete_ledgers([spare])
+
     async def swap(self, old: Sequence[LedgerInfo], new: LedgerInfo, clean_offset: int) -> bool:
-        """Puts a sealed ledger in the place of consecutive ones with the same offsets, unless some were trimmed."""
+        """Puts a sealed ledger in the place of consecutive ones with the same offsets, unless some have gone."""
         async with self._changing():
             ledgers = self.chain.ledgers
-            if old[0] not in ledgers:
+            at = ledgers.index(old[0]) if old[0] in ledgers else len(ledgers)
+            if ledgers[at : at + len(old)] != tuple(old):
                 await self._delete_ledgers([new])
                 return False
-            at = ledgers.index(old[0])
             ledgers = (*ledgers[:at], new, *ledgers[at + len(old) :])
             await self._store_chain(replace(self.chain, ledgers=ledgers, clean_offset=clean_offset))
             await self._delete_ledgers(old)

@@ -6,8 +6,9 @@ leaves a log in which some prefix is compacted, and a tombstone never goes befor
 
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from itertools import takewhile
+from math import inf
 
-from kop.errors import OffsetOutOfRangeError
+from kop.errors import OffsetOutOfRangeError, StorageError
 from kop.ledger.catalog import AbortedBatches
 from kop.ledger.chain import LedgerInfo
 from kop.ledger.cursor import Cursors
@@ -40,6 +41,8 @@ class Compactor:
         self._state = state
         self._compaction = policy.compaction
         self._max_ledger_bytes = policy.rollover.max_bytes
+        # Retention goes by a ledger's newest record, so one that kept taking in later ledgers would never expire.
+        self._max_ledger_age_ms = policy.rollover.max_age_ms if policy.retention.time_ms > 0 else inf
         self._should_stop = should_stop
         self._now_ms = cursors.log.context.clock.now_ms()
         self._latest = LatestOffsets()
@@ -57,13 +60,16 @@ class Compactor:
         ledgers = list(takewhile(may_compact, self._managed.chain.ledgers))
         if not self._is_due(ledgers):
             return
-        await self._state.save()  # What the dropped batches said of their producers must outlive them.
         try:
+            await self._state.save()  # What the dropped batches said of their producers must outlive them.
             await self._map_keys(ledgers[-1].end_offset)
             for group in self._groups([ledger for ledger in ledgers if ledger.first_offset < self._mapped_to]):
                 await self._rewrite(group)
         except (_InterruptedError, OffsetOutOfRangeError):
             return
+        except StorageError:
+            if self._managed.error is None:  # Otherwise the partition has reported it, or has been deleted.
+                raise
 
     def _is_due(self, ledgers: Sequence[LedgerInfo]) -> bool:
         dirty = [ledger for ledger in ledgers if ledger.end_offset > self._mapped_to]
@@ -90,7 +96,11 @@ class Compactor:
         group: list[LedgerInfo] = []
         size = 0
         for ledger in ledgers:
-            if group and (ledger.epoch != group[0].epoch or size + ledger.length > self._max_ledger_bytes):
+            if group and (
+                ledger.epoch != group[0].epoch
+                or size + ledger.length > self._max_ledger_bytes
+                or ledger.last_append_ms - group[0].created_ms > self._max_ledger_age_ms
+            ):
                 yield group
                 group, size = [], 0
             group.append(ledger)

@@ -248,8 +248,10 @@ class Partition:
         if self._writable is None or self.policy.compaction is None:
             return
         managed, state = self._writable
+        policy = self.policy
+        compactor = Compactor(self.cursors, state, policy, lambda: should_stop() or self.policy != policy)
         try:
-            await Compactor(self.cursors, state, self.policy, should_stop).run(self.stable_offset)
+            await compactor.run(self.stable_offset)
         except DamageError as error:
             self.report(error)
         finally:

@@ -33,7 +33,8 @@ class Rewrite:
         self._progress = asyncio.Event()
 
     async def start(self) -> None:
-        writer = await self._context.store.create(self._managed.name, self)
+        self._check_room()
+        writer = await self._managed.create_spare(self)
         first = self._old[0]
         info = LedgerInfo(writer.ledger_id, first.epoch, first.first_offset, first.first_offset)
         self._ledger = OpenLedger(writer, info, self._context.rollover, self._context)
@@ -61,8 +62,7 @@ class Rewrite:
             await self._progress.wait()
         if self._error is not None:
             raise StorageError(str(self._error))
-        if not self._context.store.has_room():
-            raise DiskFullError("The disk has less room than minFreeDiskMB.")
+        self._check_room()
 
     async def finish(self) -> LedgerInfo:
         ledger = self._ledger
@@ -71,13 +71,13 @@ class Rewrite:
         return replace(
             ledger.info,
             sealed=True,
-            created_ms=self._old[-1].created_ms,
+            created_ms=self._old[0].created_ms,
             last_append_ms=self._old[-1].last_append_ms,
             delete_horizon_ms=self._delete_horizon_ms,
         )
 
     async def discard(self) -> None:
-        await self._context.store.delete(self._ledger.info.ledger_id)
+        await self._managed.delete_spare(self._ledger.info)
 
     def confirmed(self, length: int) -> None:
         self._ledger.confirm(length)
@@ -86,3 +86,7 @@ class Rewrite:
     def failed(self, error: StorageError) -> None:
         self._error = error
         self._progress.set()
+
+    def _check_room(self) -> None:
+        if not self._context.store.has_room():
+            raise DiskFullError("The disk has less room than minFreeDiskMB.")

@@ -3,6 +3,7 @@
 from kop.records.batch import (
     CONTROL,
     DELETE_HORIZON,
+    LOG_APPEND_TIME,
     MAX_STORED_INFLATED_SIZE,
     BatchHeader,
     RecordScanner,
@@ -55,6 +56,8 @@ class LatestOffsets:
         cleaned = read_header(batch)
         if not keeps_tombstones:
             cleaned.attributes &= ~DELETE_HORIZON
+            if header.attributes & LOG_APPEND_TIME:  # The client's base may be too far from that time for a delta.
+                cleaned.base_timestamp = header.max_timestamp
         elif not has_horizon:
             cleaned.attributes |= DELETE_HORIZON
             cleaned.base_timestamp = new_horizon_ms
