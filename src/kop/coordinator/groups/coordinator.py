@@ -88,7 +88,7 @@ class GroupCoordinator:
                 return Refusal.INVALID_TXN_STATE
             return machine.commit_in_transaction(step, stored, request, producer)
 
-        return self._run(group_id, commit)
+        return self._run(group_id, commit, needs_name=True)
 
     def describe(self, group_id: str) -> asyncio.Future[GroupDescription | Refusal]:
         return self._run(group_id, lambda machine, _, id: machine.describe(id))

@@ -61,11 +61,12 @@ class Offsets:
                 del self._pending[key.group_id]
 
     def pending(self, group_id: str) -> set[TopicPartition]:
-        """Where an open transaction may yet change the group's offset."""
+        """Where an open transaction holds an offset of the group. As in Kafka, a later commit does not end that."""
+        committed = self._by_group.get(group_id, {})
         return {
             TopicPartition(value.topic_id, key.partition)
             for key, by_producer in self._pending.get(group_id, {}).items()
-            for value in by_producer.values()
+            for value in (held or committed.get(key) for held in by_producer.values())
             if value is not None
         }
 

@@ -43,9 +43,9 @@ class TransactionCoordinator:
         return self._submit(transactional_id, lambda machine, step, ticket, id: machine.end(step, ticket, id, request))
 
     def add(
-        self, transactional_id: str, producer: ProducerEpoch, where: Collection[TopicPartition], *, v2: bool = False
+        self, transactional_id: str, producer: ProducerEpoch, where: Collection[TopicPartition]
     ) -> asyncio.Future[Refusal | None]:
-        return self._run(transactional_id, lambda machine, step, id: machine.add(step, id, producer, where, v2))
+        return self._run(transactional_id, lambda machine, step, id: machine.add(step, id, producer, where))
 
     def enrol(
         self, transactional_id: str, producer: ProducerEpoch, where: Collection[TopicPartition], *, v2: bool
@@ -54,7 +54,7 @@ class TransactionCoordinator:
 
         def enrol(machine: TransactionMachine, step: Step, stored: str) -> Collection[TopicPartition] | Refusal:
             if v2:
-                return machine.add(step, stored, producer, where, v2) or where
+                return machine.add(step, stored, producer, where) or where
             return machine.enrolled(stored, producer)
 
         return self._run(transactional_id, enrol)

@@ -87,7 +87,7 @@ class TransactionMachine:
             step.answer(ticket, stored.producer)
 
     def add(
-        self, step: Step, transactional_id: str, producer: ProducerEpoch, where: Collection[TopicPartition], v2: bool
+        self, step: Step, transactional_id: str, producer: ProducerEpoch, where: Collection[TopicPartition]
     ) -> Refusal | None:
         stored = self._writable(transactional_id, producer)
         if isinstance(stored, Refusal):
@@ -97,7 +97,6 @@ class TransactionMachine:
         elif stored.partitions.issuperset(where):
             return None
         stored.partitions.update(where)
-        stored.bumps_epoch = v2
         self._store(step, transactional_id, stored)
         return None
 
@@ -153,7 +152,7 @@ class TransactionMachine:
                 self._stop_awaiting(step, transactional_id)
             case DeadlineTimer(transactional_id) if self._by_id[transactional_id].status is Status.ONGOING:
                 stored = self._by_id[transactional_id]
-                self._abort_and_fence(step, transactional_id, stored, may_recover=stored.bumps_epoch)
+                self._abort_and_fence(step, transactional_id, stored, may_recover=True)
             case DeadlineTimer(transactional_id):
                 step.write(pack_key(transactional_id), None)
                 self._set(transactional_id, None)

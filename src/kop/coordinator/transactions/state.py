@@ -64,8 +64,6 @@ class Transaction:
     started_ms: int = -1
     updated_ms: int = -1
     partitions: set[TopicPartition] = field(default_factory=set)
-    bumps_epoch: bool = False
-    """Whether the producer speaks transaction version 2, in which every transaction ends with a new epoch."""
 
     @property
     def producer(self) -> ProducerEpoch:
@@ -76,7 +74,7 @@ class Transaction:
         status = _STATUSES.index(self.status)
         head = _HEAD.pack(_VERSION, *producers, self.timeout_ms, status, self.started_ms, self.updated_ms)
         partitions = (_PARTITION.pack(topic_id.bytes, index) for topic_id, index in sorted(self.partitions))
-        return b"".join([head, bytes([self.bumps_epoch]), *partitions])
+        return b"".join([head, *partitions])
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
@@ -88,7 +86,6 @@ class Transaction:
         if not 0 <= status < len(_STATUSES):
             raise MalformedError(f"a transaction has no status {status}")
         stored = cls(producer_id, epoch, timeout_ms, previous, following, last_epoch, _STATUSES[status], *times)
-        stored.bumps_epoch = bool(reader.int8())
         while reader.position < reader.end:
             topic_id, index = _PARTITION.unpack(reader.take(_PARTITION.size))
             stored.partitions.add(TopicPartition(UUID(bytes=topic_id), index))

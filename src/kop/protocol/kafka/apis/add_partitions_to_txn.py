@@ -43,33 +43,38 @@ class _Addition:
     def __init__(self, context: RequestContext, asked: Struct) -> None:
         self._context = context
         self._asked = asked
-        self._found: dict[tuple[str, int], TopicPartition | None] = {}
+        self._found: dict[tuple[str, int], TopicPartition] = {}
+        self._refused: dict[tuple[str, int], ErrorCode] = {}
         for each in asked.topics:
             topic = context.service.find_topic(each.name)
             for index in each.partitions:
-                exists = topic is not None and 0 <= index < len(topic.partitions)
-                self._found[each.name, index] = TopicPartition(topic.id, index) if topic and exists else None
+                # Only brokers send the later versions, and they add the offsets topic on a group's behalf.
+                if topic is not None and topic.is_internal and context.version < 4:
+                    self._refused[each.name, index] = ErrorCode.TOPIC_AUTHORIZATION_FAILED
+                elif topic is None or not 0 <= index < len(topic.partitions):
+                    self._refused[each.name, index] = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+                else:
+                    self._found[each.name, index] = TopicPartition(topic.id, index)
 
     def start(self) -> asyncio.Future[Any]:
         asked, transactions = self._asked, self._context.coordinators.transactions
-        where = [each for each in self._found.values() if each is not None]
+        where = list(self._found.values())
         producer = ProducerEpoch(asked.producer_id, asked.producer_epoch)
-        if len(where) < len(self._found) or not where:
+        if self._refused:
             return asyncio.gather()  # All are added, or none.
         if asked.verify_only:
             return transactions.enrol(asked.transactional_id, producer, where, v2=False)
         return transactions.add(asked.transactional_id, producer, where)
 
     def result(self, outcome: Collection[TopicPartition] | Refusal | None) -> Struct:
-        has_unknown = None in self._found.values()
         by_topic: dict[str, list[Struct]] = {}
-        for (name, index), where in self._found.items():
-            if has_unknown:
-                code = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION if where is None else ErrorCode.OPERATION_NOT_ATTEMPTED
+        for name, index in (*self._found, *self._refused):
+            if self._refused:
+                code = self._refused.get((name, index), ErrorCode.OPERATION_NOT_ATTEMPTED)
             elif outcome is None or isinstance(outcome, Refusal):
                 code = transaction_code(outcome, knows_fenced=self._context.version >= 2)
             else:
-                code = ErrorCode.NONE if where in outcome else ErrorCode.TRANSACTION_ABORTABLE
+                code = ErrorCode.NONE if self._found[name, index] in outcome else ErrorCode.TRANSACTION_ABORTABLE
             result = TopicResult.AddPartitionsToTxnPartitionResult(partition_index=index, partition_error_code=code)
             by_topic.setdefault(name, []).append(result)
         topics = [TopicResult(name=name, results_by_partition=results) for name, results in by_topic.items()]
