@@ -8,6 +8,7 @@ import pytest
 from tests.conformance.brokers import BROKER, make_broker
 from tests.support.client import unique_name
 from tests.support.group_client import GroupClient, Member
+from tests.support.transactional import Transactor
 
 
 def pytest_configure(config):
@@ -82,3 +83,9 @@ def group():
 def member(connect, group):
     """Makes members of `group` that have yet to join."""
     return lambda *arguments, **fields: Member(connect(), group, *arguments, **fields)
+
+
+@pytest.fixture(params=[False, True], ids=["classic", "v2"])
+def transactor(request, client):
+    """A started transactional producer, once for each flow."""
+    return Transactor(client, v2=request.param).start()
