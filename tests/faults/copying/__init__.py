@@ -1,0 +1,1 @@
+"""Transactional copiers, and the judge of what they did."""
