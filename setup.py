@@ -26,7 +26,7 @@ class BuildAllOrNothing(build_ext):
 
 
 def extension(name, source):
-    return Extension(name, [source], extra_compile_args=["-O2", "-g0"])
+    return Extension(name, [source], extra_compile_args=["-O2", "-g0", "-w"])  # Nobody can act on generated C.
 
 
 modules = [

@@ -9,6 +9,7 @@ from kop.config.listeners import Listener
 from kop.config.settings import Settings
 from kop.errors import StartupError, StorageError
 from kop.ledger.context import MB
+from kop.ledger.local.room import drop_ballast
 from kop.ledger.local.store import LocalLedgerStore
 from kop.metadata.sqlite import SqliteMetadataStore
 from kop.protocol.host import ProtocolHost
@@ -88,6 +89,7 @@ class Server:
             self._parts.callback(disk.close, lock)
             if not disk.try_lock(lock):
                 raise StartupError(f"The data directory {str(directory)!r} is in use by another broker.")
+            drop_ballast(directory, disk)
 
     async def _close_service(self) -> None:
         self._final_catalog = await self.service.close()

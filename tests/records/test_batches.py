@@ -1,11 +1,14 @@
+import random
 import tracemalloc
 
+import lz4.frame
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kop.errors import BatchTooLargeError, InvalidBatchError, KopError
+from kop.errors import BatchTooLargeError, InvalidBatchError, KopError, MalformedError
 from kop.records import Record, build_batch, iter_records, validate_batch
+from kop.records.codecs import LZ4, decompress
 from kop.records.rules import BatchRules
 from tests.support import batches
 
@@ -86,3 +89,21 @@ def test_a_timestamp_that_overflows_is_refused():
     body = batches.record_body(batches.Record(), timestamp_delta=2**63 - 1)
     with pytest.raises(InvalidBatchError, match="64 bits"):
         validate(batches.wrap(batches.sized(body), base_timestamp=2))
+
+
+@pytest.mark.parametrize("checksums", [True, False])
+def test_an_lz4_frame_is_judged_as_the_reference_decoder_judges_it(checksums):
+    def outcome(decode, frame):
+        try:
+            return bytes(decode(frame))
+        except (MalformedError, RuntimeError):
+            return None
+
+    options = {"content_checksum": checksums, "block_checksum": checksums, "store_size": checksums}
+    content = bytes(70_000) + random.Random(0).randbytes(61_072 + 40)  # A compressed block, a mixed one, a stored one.
+    frame = lz4.frame.compress(content, block_linked=False, **options)
+    assert decompress(LZ4, memoryview(frame), LIMIT) == content
+    for at in [*range(40), *range(len(frame) - 60, len(frame))]:
+        for damaged in (frame[:at], frame[:at] + bytes([frame[at] ^ 0x41]) + frame[at + 1 :]):
+            ours = outcome(lambda data: decompress(LZ4, memoryview(data), LIMIT), damaged)
+            assert ours == outcome(lz4.frame.decompress, damaged), at

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kop.errors import MalformedError
-from kop.records.reader import Reader, put_int, put_varint
+from kop.records.reader import Reader, Writer, put_varint
 from tests.support.batches import varint
 
 
@@ -20,10 +20,10 @@ def test_fixed_width_integers_match_struct(tiny, short, medium, long, unsigned):
     reader = Reader(memoryview(packed))
     read = (reader.int8(), reader.int16(), reader.int32(), reader.int64(), reader.uint32())
     assert read == (tiny, short, medium, long, unsigned)
-    written = bytearray()
+    writer = Writer()
     for value, size in zip(read, (1, 2, 4, 8, 4), strict=True):
-        put_int(written, value, size)
-    assert written == packed
+        writer.integer(value, size)
+    assert writer.take() == packed
 
 
 @given(signed(32), signed(64))
@@ -56,3 +56,14 @@ def test_a_field_that_is_cut_short_or_too_long_is_malformed(method, data):
 def test_a_length_must_fit_the_bytes_that_follow(size):
     with pytest.raises(MalformedError, match="does not fit"):
         Reader(memoryview(b"abc")).take(size)
+
+
+@given(st.lists(st.tuples(st.binary(max_size=300), st.integers(0, 2**63 - 1))))
+def test_a_writer_grows_as_needed(fields):
+    writer = Writer()
+    for data, number in fields:
+        writer.raw(data)
+        writer.uvarint(number)
+    reader = Reader(memoryview(writer.take()))
+    assert [(reader.take(len(data)), reader.uvarlong()) for data, _ in fields] == fields
+    assert reader.position == reader.end

@@ -31,6 +31,8 @@ from kop.system.tasks import for_each
 
 log = logging.getLogger(__name__)
 
+MAX_NEW_PARTITIONS = 10_000  # As in Kafka.
+
 _TOPICS = "/topics"
 _DELETIONS = "/deleted-topics"  # Topics whose storage has yet to be removed.
 _FORMAT = JsonFormat("topic record", 2)  # Version 1 has no settings.
@@ -208,6 +210,8 @@ class Topics:
             raise InvalidTopicError(f"The topic {topic.name.local_name!r} is internal, and cannot be changed.")
 
     def _check_room(self, more_partitions: int) -> None:
+        if more_partitions > MAX_NEW_PARTITIONS:
+            raise LimitError(f"At most {MAX_NEW_PARTITIONS} partitions can be added at a time.")
         if self._partition_count + more_partitions > self._settings.max_partitions:
             raise LimitError(f"The broker would have more than maxPartitions={self._settings.max_partitions}.")
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from kop.config.settings import Settings
-from kop.ledger.entry import entry_head
+from kop.ledger.entry import EntryHeads
 from kop.ledger.indexes import Indexes
 from kop.ledger.interceptors import load_interceptors
 from kop.ledger.store import LedgerStore
@@ -33,7 +33,7 @@ class LedgerContext:
         self.tasks = Tasks()
         self.indexes = Indexes(store)
         self.tail_caches = TailCaches(settings.managed_ledger_cache_size_mb * MB)
-        self._interceptors = load_interceptors(settings.broker_entry_metadata_interceptors)
+        self.entry_heads = EntryHeads(load_interceptors(settings.broker_entry_metadata_interceptors))
         self.rollover = Rollover(
             settings.managed_ledger_max_size_per_ledger_mbytes * MB,
             settings.managed_ledger_max_ledger_rollover_time_minutes * MINUTE_MS,
@@ -41,9 +41,5 @@ class LedgerContext:
             settings.managed_ledger_min_ledger_rollover_time_minutes * MINUTE_MS,
         )
         """The broker's default."""
-
-    def entry_head(self, message_head: bytearray, last_offset: int, now_ms: int) -> bytes:
-        broker_metadata = bytearray()
-        for intercept in self._interceptors:
-            intercept(broker_metadata, last_offset, now_ms)
-        return entry_head(broker_metadata, message_head)
+        self.unconfirmed_bytes = 0
+        """Appended to any log, and not yet durable."""

@@ -1,21 +1,27 @@
 cimport cython
 
-from kop.records.reader cimport Reader, put_int, put_uvarint
+from kop.records.reader cimport Reader, Writer
 
 cdef int _BROKER_METADATA_MAGIC, _CHECKSUM_MAGIC
 cdef int _BROKER_TIMESTAMP, _INDEX, _PUBLISH_TIME, _NUM_MESSAGES_IN_BATCH, _EVENT_TIME
 
-cdef _put_field(bytearray out, int key, long long value)
+cdef int _GATHER_BELOW
+cdef bytes _NO_PRODUCER, _KAFKA_FORMAT_PROPERTY
 
-cpdef put_broker_timestamp(bytearray broker_metadata, long long now_ms)
+cdef _put_field(Writer out, int key, long long value)
 
-cpdef put_index(bytearray broker_metadata, long long last_offset)
+cpdef append_broker_timestamp(Writer broker_metadata, _last_offset, long long now_ms)
 
-@cython.locals(metadata=bytearray, checked=bytearray, head=bytearray)
-cpdef bytearray kafka_message_head(batch, long long span, long long max_timestamp, long long now_ms)
+cpdef append_index(Writer broker_metadata, long long last_offset, _now_ms)
 
-@cython.locals(head=bytearray)
-cpdef bytes entry_head(bytearray broker_metadata, bytearray message_head)
+
+@cython.final
+cdef class EntryHeads:
+    cdef tuple _interceptors
+    cdef Writer _head
+
+    @cython.locals(head=Writer, checksum_at=Py_ssize_t, size_at=Py_ssize_t)
+    cpdef bytes for_kafka_batch(self, batch, last_offset, long long span, long long max_timestamp, now_ms)
 
 
 @cython.final
@@ -44,3 +50,8 @@ cpdef tuple select_entries(frames, long long expected, long long offset, long lo
 
 @cython.locals(entries=EntryScanner, found=list)
 cpdef list payloads(frames)
+
+@cython.locals(
+    entries=EntryScanner, target="unsigned char[::1]", gathered=list, start=Py_ssize_t, end=Py_ssize_t, size=Py_ssize_t
+)
+cpdef list gather_payloads(frames)

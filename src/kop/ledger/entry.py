@@ -3,10 +3,17 @@
 0x0e02 | u32 size | BrokerEntryMetadata | 0x0e01 | u32 CRC32C | u32 size | MessageMetadata | payload
 """
 
+from collections.abc import Callable
+
 from crc32c import crc32c
 
 from kop.errors import MalformedError
-from kop.records.reader import Reader, put_int, put_uvarint
+from kop.records.reader import Reader, Writer
+
+Interceptor = Callable[[Writer, int, int], None]
+"""Adds protobuf fields to BrokerEntryMetadata, given the entry's last offset and the time."""
+
+_GATHER_BELOW = 8192  # A smaller payload costs less to move than to send as a buffer of its own.
 
 _BROKER_METADATA_MAGIC = 0x0E02
 _CHECKSUM_MAGIC = 0x0E01
@@ -21,44 +28,46 @@ _NO_PRODUCER = b"\x0a\x00\x10\x00"  # producer_name and sequence_id, which Pulsa
 _KAFKA_FORMAT_PROPERTY = b"\x22\x15\x0a\x0centry.format\x12\x05kafka"
 
 
-def _put_field(out: bytearray, key: int, value: int) -> None:
-    put_uvarint(out, key)
-    put_uvarint(out, value)
+def _put_field(out: Writer, key: int, value: int) -> None:
+    out.uvarint(key)
+    out.uvarint(value)
 
 
-def put_broker_timestamp(broker_metadata: bytearray, now_ms: int) -> None:
+def append_broker_timestamp(broker_metadata: Writer, _last_offset: int, now_ms: int) -> None:
     _put_field(broker_metadata, _BROKER_TIMESTAMP, now_ms)
 
 
-def put_index(broker_metadata: bytearray, last_offset: int) -> None:
+def append_index(broker_metadata: Writer, last_offset: int, _now_ms: int) -> None:
     _put_field(broker_metadata, _INDEX, last_offset)
 
 
-def kafka_message_head(batch: memoryview, span: int, max_timestamp: int, now_ms: int) -> bytearray:
-    """What precedes a Kafka batch, from the checksum on. `event_time` holds the batch's latest timestamp."""
-    metadata = bytearray(_NO_PRODUCER)
-    _put_field(metadata, _PUBLISH_TIME, now_ms)
-    metadata += _KAFKA_FORMAT_PROPERTY
-    _put_field(metadata, _NUM_MESSAGES_IN_BATCH, span)
-    if max_timestamp >= 0:
-        _put_field(metadata, _EVENT_TIME, max_timestamp)
-    checked = bytearray()
-    put_int(checked, len(metadata), 4)
-    checked += metadata
-    head = bytearray()
-    put_int(head, _CHECKSUM_MAGIC, 2)
-    put_int(head, crc32c(batch, crc32c(checked)), 4)
-    head += checked
-    return head
+class EntryHeads:
+    """Makes what precedes the payload in an entry. It has one buffer, so it serves one thread."""
 
+    def __init__(self, interceptors: tuple[Interceptor, ...]) -> None:
+        self._interceptors = interceptors
+        self._head = Writer()
 
-def entry_head(broker_metadata: bytearray, message_head: bytearray) -> bytes:
-    head = bytearray()
-    put_int(head, _BROKER_METADATA_MAGIC, 2)
-    put_int(head, len(broker_metadata), 4)
-    head += broker_metadata
-    head += message_head
-    return bytes(head)
+    def for_kafka_batch(self, batch: memoryview, last_offset: int, span: int, max_timestamp: int, now_ms: int) -> bytes:
+        """`event_time` holds the batch's latest timestamp."""
+        head = self._head
+        head.size = 0
+        head.integer(_BROKER_METADATA_MAGIC, 2)
+        size_at = head.reserve(4)
+        for intercept in self._interceptors:
+            intercept(head, last_offset, now_ms)
+        head.integer_at(size_at, head.size - size_at - 4, 4)
+        head.integer(_CHECKSUM_MAGIC, 2)
+        checksum_at, size_at = head.reserve(4), head.reserve(4)
+        head.raw(_NO_PRODUCER)
+        _put_field(head, _PUBLISH_TIME, now_ms)
+        head.raw(_KAFKA_FORMAT_PROPERTY)
+        _put_field(head, _NUM_MESSAGES_IN_BATCH, span)
+        if max_timestamp >= 0:
+            _put_field(head, _EVENT_TIME, max_timestamp)
+        head.integer_at(size_at, head.size - size_at - 4, 4)
+        head.integer_at(checksum_at, crc32c(batch, crc32c(head.copy(size_at))), 4)
+        return head.copy(0)
 
 
 class EntryScanner:
@@ -168,3 +177,25 @@ def payloads(frames: memoryview) -> list[memoryview]:
     while entries.next_entry():
         found.append(entries.payload())
     return found
+
+
+def gather_payloads(frames: memoryview) -> list[memoryview]:
+    """The bytes of `payloads` in fewer buffers: small ones are moved together. It may overwrite `frames`."""
+    if frames.readonly:
+        frames = memoryview(bytearray(frames))
+    entries = EntryScanner(frames)
+    target = frames
+    gathered = []
+    start = end = 0
+    while entries.next_entry():
+        size = entries.frame_end - entries.payload_start
+        if size < _GATHER_BELOW and start < end:
+            target[end : end + size] = target[entries.payload_start : entries.frame_end]
+            end += size
+        else:
+            if start < end:
+                gathered.append(frames[start:end])
+            start, end = entries.payload_start, entries.frame_end
+    if start < end:
+        gathered.append(frames[start:end])
+    return gathered

@@ -1,25 +1,13 @@
 """Interceptors fill an entry's BrokerEntryMetadata as it is appended."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
-from kop.ledger.entry import put_broker_timestamp, put_index
-
-Interceptor = Callable[[bytearray, int, int], None]
-"""Adds protobuf fields to the metadata, given the entry's last offset and the time."""
-
-
-def _append_broker_timestamp(metadata: bytearray, _last_offset: int, now_ms: int) -> None:
-    put_broker_timestamp(metadata, now_ms)
-
-
-def _append_index(metadata: bytearray, last_offset: int, _now_ms: int) -> None:
-    put_index(metadata, last_offset)
-
+from kop.ledger.entry import Interceptor, append_broker_timestamp, append_index
 
 _INDEX = "AppendIndexMetadataInterceptor"
 _BY_NAME: dict[str, Interceptor] = {
-    "AppendBrokerTimestampMetadataInterceptor": _append_broker_timestamp,
-    _INDEX: _append_index,
+    "AppendBrokerTimestampMetadataInterceptor": append_broker_timestamp,
+    _INDEX: append_index,
 }
 
 

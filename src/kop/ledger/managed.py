@@ -42,6 +42,7 @@ class ManagedLedger:
         self.error: StorageError | None = None
         self.listener: LogListener | None = None
         self.open_ledger: OpenLedger | None = None
+        self._entry_heads = context.entry_heads
         self._rollover = context.rollover
         self._version = version
         self._writable: OpenLedger | None = None  # None between ledgers, when appends wait in the backlog.
@@ -49,6 +50,7 @@ class ManagedLedger:
         self._waiters: deque[tuple[int, Waiter]] = deque()
         self._changing_chain = asyncio.Lock()
         self._rolling = False
+        self._unconfirmed_bytes = 0
 
     @classmethod
     async def open(cls, name: str, context: LedgerContext) -> Self:
@@ -81,13 +83,15 @@ class ManagedLedger:
         if self.open_ledger is not None:
             self.open_ledger.set_rollover(rollover)
 
-    def append(self, message_head: bytearray, payload: memoryview, span: int, timestamp: int, now_ms: int) -> None:
-        """Queues an entry that takes `span` offsets from `next_offset` on. The payload is copied."""
+    def append(self, payload: memoryview, span: int, timestamp: int, now_ms: int) -> None:
+        """Queues a copy of a Kafka batch, as an entry that takes `span` offsets from `next_offset` on."""
         if self.error is not None:
             raise StorageError(str(self.error))
         offset = self.next_offset
         self.next_offset = offset + span
-        head = self.context.entry_head(message_head, offset + span - 1, now_ms)
+        self._unconfirmed_bytes += len(payload)
+        self.context.unconfirmed_bytes += len(payload)
+        head = self._entry_heads.for_kafka_batch(payload, offset + span - 1, span, timestamp, now_ms)
         ledger = self._writable
         if ledger is None:
             self._backlog.append((head, memoryview(bytes(payload)), offset, span, timestamp, now_ms))
@@ -112,9 +116,11 @@ class ManagedLedger:
             self._raise_if_failed()
 
     async def seal(self) -> None:
-        """Ends the open ledger, if there is one. The next append starts another."""
+        """Ends the ledger that is open now, if one is. The next append starts another."""
+        meant = self.open_ledger
         async with self._changing():
-            await self._seal()
+            if self.open_ledger is meant:
+                await self._seal()
 
     async def trim(self, start_offset: int) -> None:
         """Moves the start forward to a durable offset, and deletes the sealed ledgers that lie before it."""
@@ -168,6 +174,7 @@ class ManagedLedger:
         size = length - ledger.info.length
         ledger.confirm(length)
         self.end_offset = end_offset = ledger.info.end_offset
+        self._count_settled(min(size, self._unconfirmed_bytes))  # A frame is a little larger than its payload.
         waiters = self._waiters
         while waiters and waiters[0][0] <= end_offset:
             waiters.popleft()[1](None)
@@ -180,12 +187,17 @@ class ManagedLedger:
         self.error = error
         self._writable = None
         self._backlog.clear()
+        self._count_settled(self._unconfirmed_bytes)
         if self.open_ledger is not None:
             self.open_ledger.tail.close()
         if self.listener is not None:
             self.listener.failed(error)
         while self._waiters:
             self._waiters.popleft()[1](error)
+
+    def _count_settled(self, size: int) -> None:
+        self._unconfirmed_bytes -= size
+        self.context.unconfirmed_bytes -= size
 
     def _start_rolling(self) -> None:
         if not self._rolling:
@@ -223,7 +235,8 @@ class ManagedLedger:
         self._raise_if_failed()
         self.open_ledger = ledger = OpenLedger(writer, info, self._rollover, self.context)
         while self._backlog:
-            ledger.append(*self._backlog.popleft())
+            head, payload, offset, span, timestamp, appended_ms = self._backlog.popleft()
+            ledger.append(head, payload, offset, span, timestamp, appended_ms)
             if ledger.is_full(now_ms):
                 return
         self._writable = ledger

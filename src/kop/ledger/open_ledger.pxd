@@ -4,7 +4,7 @@ cimport cython
 @cython.final
 cdef class OpenLedger:
     cdef readonly object writer, info, index, tail
-    cdef object _unconfirmed
+    cdef object _unconfirmed, _write
     cdef long long _created_ms, _length, _entries, _max_timestamp, _max_entries
     cdef double _max_bytes, _max_age_ms, _min_age_ms
     cdef bint _full

@@ -14,6 +14,7 @@ _QUICK_TO_SEAL_BYTES = 8 * 1024 * 1024
 class OpenLedger:
     def __init__(self, writer: LedgerWriter, info: LedgerInfo, rollover: Rollover, context: LedgerContext) -> None:
         self.writer = writer
+        self._write = writer.append
         self.info = info
         self.index = LedgerIndex(info.first_offset)
         self.tail = TailCache(context.tail_caches)
@@ -33,7 +34,7 @@ class OpenLedger:
         position = self._length
         if position >= self.index.next_point_at:
             self.index.add_point(offset, position, self._max_timestamp)
-        frame = self.writer.append(head, payload)
+        frame = self._write(head, payload)
         if self.tail.filling:
             self.tail.add(position, frame)
         if timestamp > self._max_timestamp:

@@ -62,8 +62,8 @@ class LedgerStore(Protocol):
     def index_location(self, ledger_id: int) -> str:
         """Where the index is kept, in words for an operator."""
 
-    def has_room(self) -> bool:
-        """False when appends should be refused, to leave room for the bookkeeping that frees space."""
+    def has_room(self, size: int, use_reserve: bool) -> bool:
+        """Whether `size` more bytes would still leave room for the bookkeeping that frees space."""
 
     async def publish(self, catalog: bytes | None) -> None:
         """Shows direct readers what they may read. None says that the last catalog is still current."""

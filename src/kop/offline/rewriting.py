@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from kop.ledger.chain import LedgerInfo
-from kop.ledger.entry import entry_head, kafka_message_head, put_broker_timestamp, put_index
+from kop.ledger.entry import EntryHeads, append_broker_timestamp, append_index
 from kop.ledger.frames import FRAME_HEADER_SIZE, make_frame
 from kop.ledger.index import IndexBuilder, LedgerIndex
 from kop.ledger.local.files import LEDGER_HEADER_SIZE
@@ -76,7 +76,5 @@ def _empty_entries(offsets: range, epoch: int, append_ms: int) -> Iterator[memor
         header = BatchHeader()
         header.base_offset, header.leader_epoch, header.last_offset_delta = first, epoch, span - 1
         batch = assemble_batch(header, bytearray())
-        broker_metadata = bytearray()
-        put_broker_timestamp(broker_metadata, append_ms)
-        put_index(broker_metadata, first + span - 1)
-        yield memoryview(entry_head(broker_metadata, kafka_message_head(batch, span, -1, append_ms)) + batch)
+        heads = EntryHeads((append_broker_timestamp, append_index))
+        yield memoryview(heads.for_kafka_batch(batch, first + span - 1, span, -1, append_ms) + batch)

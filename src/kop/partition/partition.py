@@ -19,15 +19,14 @@ from kop.errors import (
 from kop.ledger.catalog import AbortedRange
 from kop.ledger.context import LedgerContext
 from kop.ledger.cursor import NO_STOP, Cursor, Cursors
-from kop.ledger.entry import kafka_message_head
 from kop.ledger.managed import ManagedLedger, Waiter
 from kop.partition.compaction import Compactor
 from kop.partition.policy import PartitionPolicy
 from kop.partition.producers import FirstAttempts
 from kop.partition.snapshots import PartitionState, delete_snapshot
-from kop.records import BatchHeader, ValidBatch
-from kop.records.batch import TRANSACTIONAL, place_batch
+from kop.records.batch import TRANSACTIONAL, BatchHeader, place_batch
 from kop.records.markers import Marker, build_marker
+from kop.records.validation import ValidBatch
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +56,7 @@ class Partition:
         """Each is told how many bytes have become readable."""
         self._log_name = log_name
         self._context = context
+        self._has_room = context.store.has_room
         self._on_change = on_change
         self._cursors: Cursors | None = None
         self._state: PartitionState | None = None
@@ -132,27 +132,30 @@ class Partition:
         if self._writable is None:
             raise self._refusal()
 
-    def append(self, valid: ValidBatch) -> int:
+    def append(self, valid: ValidBatch, now_ms: int | None = None) -> int:
         """Queues the batch, unless it is a duplicate, and returns its base offset.
 
         Nobody may learn that offset before `when_durable` reports success. The batch is modified, and then copied.
         For a transactional batch, the caller has made sure that the partition is enrolled in the transaction.
         """
         header = valid.header
-        if self._writable is None or not (self._context.store.has_room() or self.policy.uses_reserve):
+        size = self._context.unconfirmed_bytes + header.size
+        if self._writable is None or not self._has_room(size, self.policy.uses_reserve):
             self.expect_retry(header)
             raise self._refusal()
         managed, state = self._writable
+        if now_ms is None:
+            now_ms = self._context.clock.now_ms()
         if header.producer_id < 0:
-            return self._append(managed, state, valid, None)
+            return self._append(managed, state, valid, None, now_ms)
         if (stored_at := state.producers.check(header)) is not None:
             return stored_at
-        if not header.attributes & TRANSACTIONAL:
+        if state.transactions.open and not header.has(TRANSACTIONAL):
             state.transactions.check_outside(header.producer_id)
-        if header.producer_id in state.producers:
-            return self._append(managed, state, valid, None)
+        if header.producer_id in state.producers.by_id:
+            return self._append(managed, state, valid, None, now_ms)
         self._first_attempts.check(header)
-        base_offset = self._append(managed, state, valid, None)
+        base_offset = self._append(managed, state, valid, None, now_ms)
         managed.when_durable(partial(self._first_attempts.end, header.producer_id))
         return base_offset
 
@@ -173,20 +176,23 @@ class Partition:
         if self._writable is None:
             raise self._refusal()
         self.check_marker(marker)
-        self._append(*self._writable, build_marker(marker, self._context.clock.now_ms()), marker)
+        managed, state = self._writable
+        now_ms = self._context.clock.now_ms()
+        self._append(managed, state, build_marker(marker, now_ms), marker, now_ms)
 
     def marker_guard(self, producer_id: int) -> tuple[int, int]:
         """Changes whenever one of the producer's transactions may have ended here."""
         producer = self.state.producers.by_id.get(producer_id)
         return self.leader_epoch, -1 if producer is None else producer.last_marker_offset
 
-    def _append(self, managed: ManagedLedger, state: PartitionState, valid: ValidBatch, marker: Marker | None) -> int:
+    def _append(
+        self, managed: ManagedLedger, state: PartitionState, valid: ValidBatch, marker: Marker | None, now_ms: int
+    ) -> int:
         header, batch = valid.header, valid.batch
-        now_ms = self._context.clock.now_ms()
         base_offset = managed.next_offset
         span, timestamp = header.last_offset_delta + 1, header.max_timestamp
         place_batch(batch, base_offset, managed.chain.epoch)
-        managed.append(kafka_message_head(batch, span, timestamp, now_ms), batch, span, timestamp, now_ms)
+        managed.append(batch, span, timestamp, now_ms)
         if header.producer_id >= 0 and (ended := state.apply(header, marker, base_offset, now_ms)) is not None:
             managed.when_durable(partial(self._stabilize, state, ended))
         if state.count_bytes(header.size):
@@ -203,7 +209,8 @@ class Partition:
         if self._writable is None:
             waiter(StorageError(str(self.error)))
         else:
-            self._writable[0].when_durable(waiter)
+            managed = self._writable[0]
+            managed.when_durable(waiter)
 
     async def durable(self) -> None:
         """As `when_durable`, for callers that can afford a future."""
@@ -213,9 +220,14 @@ class Partition:
 
     async def maintain(self) -> None:
         """Rolls, snapshots and deletes whatever has fallen due."""
-        if self._writable is None:
-            return
-        managed, state = self._writable
+        try:
+            if self._writable is not None:
+                await self._maintain(*self._writable)
+        except StorageError:
+            if not self._ending:
+                raise
+
+    async def _maintain(self, managed: ManagedLedger, state: PartitionState) -> None:
         now_ms = self._context.clock.now_ms()
         retention = self.policy.retention
         state.producers.expire(now_ms - self.policy.producer_expiration_ms)
@@ -283,7 +295,7 @@ class Partition:
         self._ending = True
         await self._loader
         cursors, self._cursors, self._state = self._cursors, None, None
-        state = self._writable and self._writable[1]
+        state = self._writable[1] if self._writable else None
         self._refuse(UnknownTopicError("The topic has been deleted."))
         self._changed(ANYTHING)
         if cursors is not None:

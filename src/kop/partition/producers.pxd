@@ -2,13 +2,16 @@ cimport cython
 
 from kop.records.batch cimport BatchHeader
 
+cdef long long _SEQUENCES, _REMEMBERED_BATCHES
+
 
 @cython.final
 cdef class Producer:
     cdef public long long epoch, last_write_ms, last_timestamp, coordinator_epoch, last_marker_offset
     cdef public list batches
 
-    cpdef last_sequence(self)
+    @cython.locals(first_sequence=cython.longlong, last_offset_delta=cython.longlong)
+    cpdef long long last_sequence(self)
 
 
 @cython.final

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from kop.errors import DiskFullError, StorageError
 from kop.ledger.chain import LedgerInfo
-from kop.ledger.entry import kafka_message_head
 from kop.ledger.managed import ManagedLedger
 from kop.ledger.open_ledger import OpenLedger
 from kop.records import read_header
@@ -50,8 +49,7 @@ class Rewrite:
         header = read_header(batch)
         if header.attributes & DELETE_HORIZON:
             self._delete_horizon_ms = min(self._delete_horizon_ms or header.base_timestamp, header.base_timestamp)
-        message_head = kafka_message_head(batch, span, header.max_timestamp, publish_time)
-        head = self._context.entry_head(message_head, last_offset, publish_time)
+        head = self._context.entry_heads.for_kafka_batch(batch, last_offset, span, header.max_timestamp, publish_time)
         self._ledger.append(head, batch, self._next_offset, span, header.max_timestamp, publish_time)
         self._next_offset = last_offset + 1
         self._written += len(head) + len(batch)
@@ -88,5 +86,5 @@ class Rewrite:
         self._progress.set()
 
     def _check_room(self) -> None:
-        if not self._context.store.has_room():
+        if not self._context.store.has_room(self._context.unconfirmed_bytes + _MAX_UNCONFIRMED_BYTES, False):
             raise DiskFullError("The disk has less room than minFreeDiskMB.")

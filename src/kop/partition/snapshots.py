@@ -13,8 +13,7 @@ from kop.ledger.managed import ManagedLedger
 from kop.metadata.store import MetadataStore
 from kop.partition.producers import Producers
 from kop.partition.transactions import Transactions
-from kop.records import BatchHeader, read_header
-from kop.records.batch import CONTROL, TRANSACTIONAL
+from kop.records.batch import CONTROL, TRANSACTIONAL, BatchHeader, read_header
 from kop.records.markers import Marker, read_marker
 from kop.records.reader import Reader
 
@@ -60,7 +59,7 @@ class PartitionState:
         if marker is not None:
             producer.coordinator_epoch, producer.last_marker_offset = marker.coordinator_epoch, offset
             return self.transactions.end(marker, offset)
-        if header.attributes & TRANSACTIONAL:
+        if header.has(TRANSACTIONAL):
             self.transactions.write(header.producer_id, header.producer_epoch, offset)
         return None
 

@@ -10,6 +10,9 @@ cdef class BatchHeader:
     cdef public long long base_offset, size, leader_epoch, checksum, attributes, last_offset_delta
     cdef public long long base_timestamp, max_timestamp, producer_id, producer_epoch, base_sequence, record_count
 
+    cpdef int codec(self)
+    cpdef bint has(self, long long flag)
+
 
 cpdef BatchHeader read_header(batch)
 
@@ -17,6 +20,8 @@ cpdef BatchHeader read_header(batch)
 cpdef BatchHeader take_header(Reader reader)
 
 cpdef write_header(batch, BatchHeader header)
+
+cpdef place_batch(batch, base_offset, leader_epoch)
 
 
 @cython.final

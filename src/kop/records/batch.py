@@ -24,7 +24,7 @@ DELETE_HORIZON = 0x40  # The base timestamp is when compaction may drop the batc
 MAX_STORED_INFLATED_SIZE = 2**31 - 1
 
 _HEADER = Struct(">qiibIhiqqqhii")
-_PLACE = Struct(">qii")
+_place = Struct(">qii").pack_into
 _CHECKSUM = Struct(">I")
 _MAX_INT64 = 2**63 - 1
 
@@ -43,6 +43,12 @@ class BatchHeader:
         self.producer_epoch = -1
         self.base_sequence = -1
         self.record_count = 0
+
+    def codec(self) -> int:
+        return self.attributes & 7
+
+    def has(self, flag: int) -> bool:
+        return self.attributes & flag != 0
 
 
 def read_header(batch: memoryview) -> BatchHeader:
@@ -94,25 +100,30 @@ def write_header(batch: memoryview, header: BatchHeader) -> None:
 
 def assemble_batch(header: BatchHeader, records: bytearray) -> memoryview:
     """Makes a batch of encoded records, compressed as the header says."""
-    batch = memoryview(bytearray(HEADER_SIZE) + compress(header.attributes & CODEC_MASK, records))
+    batch = memoryview(bytearray(HEADER_SIZE) + compress(header.codec(), records))
     write_header(batch, header)
     return batch
 
 
 def place_batch(batch: memoryview, base_offset: int, leader_epoch: int) -> None:
     """Gives a batch its place in a log. The checksum covers neither field."""
-    _PLACE.pack_into(batch, 0, base_offset, len(batch) - LENGTH_COUNTS_FROM, leader_epoch)
+    _place(batch, 0, base_offset, len(batch) - LENGTH_COUNTS_FROM, leader_epoch)
 
 
 class RecordScanner:
     """Steps through a batch's records, checking every length. Positions are in `reader.view`; size -1 is null."""
 
-    def __init__(self, batch: memoryview, header: BatchHeader, inflate_limit: int) -> None:
+    def __init__(
+        self, batch: memoryview, header: BatchHeader, inflate_limit: int, reader: Reader | None = None
+    ) -> None:
         self.header = header
-        codec = header.attributes & CODEC_MASK
-        self.reader = Reader(decompress(codec, batch[HEADER_SIZE:], inflate_limit) if codec else batch)
-        self.reader.skip(0 if codec else HEADER_SIZE)
-        self.log_append_time = bool(header.attributes & LOG_APPEND_TIME)
+        if header.codec():
+            self.reader = Reader(decompress(header.codec(), batch[HEADER_SIZE:], inflate_limit))
+        else:
+            self.reader = Reader(batch) if reader is None else reader  # Making a reader costs more than a record.
+            self.reader.position, self.reader.end = 0, len(batch)
+            self.reader.skip(HEADER_SIZE)
+        self.log_append_time = header.has(LOG_APPEND_TIME)
         self.remaining = header.record_count
         self.record_end = self.reader.position
         self.records_end = self.reader.end

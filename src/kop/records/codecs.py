@@ -3,9 +3,11 @@
 import zlib
 from collections.abc import Callable, Iterator
 
+import lz4.block
 import lz4.frame
 import snappy
 import zstandard
+from xxhash import xxh32, xxh32_intdigest
 
 from kop.errors import BatchTooLargeError, MalformedError
 from kop.records.reader import Reader
@@ -13,10 +15,14 @@ from kop.records.reader import Reader
 NONE, GZIP, SNAPPY, LZ4, ZSTD = range(5)
 
 _STEP = 256 * 1024
+_MAX_BLOCKS = 65536  # Each is a call from Python.
 _GZIP_WINDOW = 16 + zlib.MAX_WBITS
 _MAX_GZIP_MEMBERS = 64  # zlib copies the rest of the input at the end of each.
-_LZ4_FLAGS_AT = 4
-_LZ4_INDEPENDENT_BLOCKS = 0x20
+_LZ4_MAGIC = b"\x04\x22\x4d\x18"
+_LZ4_FIXED_FLAGS, _LZ4_VERSION_1, _LZ4_INDEPENDENT_BLOCKS = 0xE3, 0x40, 0x20
+_LZ4_BLOCK_CHECKSUMS, _LZ4_CONTENT_SIZE, _LZ4_CONTENT_CHECKSUM = 0x10, 0x08, 0x04
+_LZ4_BLOCK_SIZES = {0x40: 1 << 16, 0x50: 1 << 18, 0x60: 1 << 20, 0x70: 1 << 22}
+_LZ4_STORED = 1 << 31
 _XERIAL_MAGIC = b"\x82SNAPPY\x00"
 _XERIAL_HEADER = _XERIAL_MAGIC + b"\0\0\0\1\0\0\0\1"
 _XERIAL_BLOCK = 32 * 1024
@@ -35,7 +41,9 @@ def decompress(codec: int, data: memoryview, limit: int) -> memoryview:
             size += len(part)
             _check_size(size, limit)
             parts.append(part)
-    except (zlib.error, RuntimeError, snappy.UncompressError, zstandard.ZstdError) as error:
+            if len(parts) > _MAX_BLOCKS:
+                raise MalformedError(f"the compressed records have more than {_MAX_BLOCKS} blocks")
+    except (zlib.error, lz4.block.LZ4BlockError, snappy.UncompressError, zstandard.ZstdError) as error:
         raise MalformedError(f"the compressed records are broken ({error or type(error).__name__})") from error
     return memoryview(b"".join(parts))
 
@@ -89,18 +97,36 @@ def _snappy_block(block: memoryview, limit: int) -> bytes:
 
 
 def _lz4(data: memoryview, _limit: int) -> Iterator[bytes]:
-    if len(data) > _LZ4_FLAGS_AT and not data[_LZ4_FLAGS_AT] & _LZ4_INDEPENDENT_BLOCKS:
-        raise MalformedError("the lz4 frame must have independent blocks, or Java consumers cannot read it")
-    context = lz4.frame.create_decompression_context()
-    ended = False
-    while not ended:
-        part, used, ended = lz4.frame.decompress_chunk(context, data, max_length=_STEP)
-        if not (part or used or ended):
-            break
-        data = data[used:]
+    """Walks the frame here and has the library inflate each block. Its frame reader makes the same checks, slowly."""
+    frame = Reader(data)
+    if frame.take(len(_LZ4_MAGIC)) != _LZ4_MAGIC:
+        raise MalformedError("the records are not an lz4 frame")
+    flags, block_descriptor = frame.uint8(), frame.uint8()
+    if flags & _LZ4_FIXED_FLAGS != _LZ4_VERSION_1 | _LZ4_INDEPENDENT_BLOCKS or block_descriptor not in _LZ4_BLOCK_SIZES:
+        raise MalformedError("the lz4 frame must be of version 1 with independent blocks, or Java cannot read it")
+    content_size = int.from_bytes(frame.take(8), "little") if flags & _LZ4_CONTENT_SIZE else 0
+    _check_lz4(xxh32_intdigest(data[len(_LZ4_MAGIC) : frame.position]) >> 8 & 255, frame.take(1))
+    content, size, max_block_size = xxh32(), 0, _LZ4_BLOCK_SIZES[block_descriptor]
+    while block_header := int.from_bytes(frame.take(4), "little"):
+        block = frame.take(block_header & ~_LZ4_STORED)
+        if flags & _LZ4_BLOCK_CHECKSUMS:
+            _check_lz4(xxh32_intdigest(block), frame.take(4))
+        if len(block) > max_block_size:
+            raise MalformedError("an lz4 block is larger than its frame allows")
+        part = bytes(block) if block_header & _LZ4_STORED else lz4.block.decompress(block, max_block_size)
+        if flags & _LZ4_CONTENT_CHECKSUM:
+            content.update(part)
+        size += len(part)
         yield part
-    if data or not ended:
-        raise MalformedError("the lz4 frame does not end with the batch")
+    if flags & _LZ4_CONTENT_CHECKSUM:
+        _check_lz4(content.intdigest(), frame.take(4))
+    if frame.position < frame.end or content_size not in (0, size):
+        raise MalformedError("the lz4 frame does not end with the batch, or has another size than it says")
+
+
+def _check_lz4(computed: int, stored: memoryview) -> None:
+    if computed != int.from_bytes(stored, "little"):
+        raise MalformedError("the lz4 frame fails a checksum")
 
 
 def _zstd(data: memoryview, _limit: int) -> Iterator[bytes]:

@@ -3,6 +3,8 @@
 
 from kop.errors import MalformedError
 
+_EMPTY_BUFFER = bytes(128)
+
 
 class Reader:
     """A position in a buffer. Reading past `end` raises MalformedError, before anything is allocated."""
@@ -37,34 +39,36 @@ class Reader:
         return value - 256 if value > 127 else value
 
     def int16(self) -> int:
-        value = self.int8()
-        return value * 256 + self.uint8()
+        at = self.skip(2)
+        value = self.data[at] * 256 + self.data[at + 1]
+        return value - 65536 if value > 32767 else value
 
     def uint32(self) -> int:
-        value = 0
-        for _ in range(4):
-            value = value * 256 + self.uint8()
-        return value
+        at = self.skip(4)
+        value = self.data[at] * 256 + self.data[at + 1]
+        return (value * 256 + self.data[at + 2]) * 256 + self.data[at + 3]
 
     def int32(self) -> int:
-        value = self.int16()
-        value = value * 256 + self.uint8()
-        return value * 256 + self.uint8()
+        value = self.uint32()
+        sign = value >> 31
+        return value - (sign << 32)
 
     def int64(self) -> int:
         value = self.int32()
         return value * 65536 * 65536 + self.uint32()
 
     def uvarlong(self) -> int:
+        start = self.position
         value = 0
-        for group in range(10):
-            byte = self.uint8()
+        for group in range(min(self.end - start, 10)):
+            byte = self.data[start + group]
             if group == 9 and byte > 1:
                 break
             value |= (byte & 127) << (7 * group)
             if byte < 128:
+                self.position = start + group + 1
                 return value
-        raise MalformedError("a varint is longer than 64 bits")
+        raise MalformedError("a varint is cut short, or is longer than 64 bits")
 
     def uvarint(self) -> int:
         start = self.position
@@ -82,13 +86,65 @@ class Reader:
         return value
 
     def varint(self) -> int:
-        value = self.uvarint()
+        at = self.position
+        if at < self.end and self.data[at] < 128:
+            self.position = at + 1
+            value = self.data[at]
+        else:
+            value = self.uvarint()
         return -(value >> 1) - 1 if value & 1 else value >> 1
 
     def varlong(self) -> int:
         value = self.uvarlong()
         half = value >> 1
         return -half - 1 if value & 1 else half
+
+
+class Writer:
+    """Like the functions below, but into a buffer with room to spare, which is what the hot paths need."""
+
+    def __init__(self) -> None:
+        self.buffer = bytearray(_EMPTY_BUFFER)
+        self.size = 0
+
+    def integer(self, value: int, size: int) -> None:
+        self.integer_at(self.reserve(size), value, size)
+
+    def integer_at(self, at: int, value: int, size: int) -> None:
+        for index in range(size):
+            self.buffer[at + index] = value >> (8 * (size - 1 - index)) & 255
+
+    def uvarint(self, value: int) -> None:
+        at = self.reserve(10)
+        while value > 127:
+            self.buffer[at] = value & 127 | 128
+            value >>= 7
+            at += 1
+        self.buffer[at] = value
+        self.size = at + 1
+
+    def raw(self, data: bytes) -> None:
+        at = self.reserve(len(data))
+        for index in range(len(data)):
+            self.buffer[at + index] = data[index]
+
+    def reserve(self, size: int) -> int:
+        """Adds bytes that are to be filled in, and returns where they start."""
+        at = self.size
+        self.size = at + size
+        if self.size > len(self.buffer):
+            self.buffer += bytes(self.size)
+        return at
+
+    def copy(self, start: int) -> bytes:
+        memory = self.buffer
+        return bytes(memory[min(max(start, 0), self.size) : self.size])
+
+    def take(self) -> bytes:
+        """Returns what has been written, and starts again."""
+        written = self.copy(0)
+        self.size = 0
+        return written
 
 
 def put_uvarint(out: bytearray, value: int) -> None:
@@ -101,8 +157,3 @@ def put_uvarint(out: bytearray, value: int) -> None:
 def put_varint(out: bytearray, value: int) -> None:
     magnitude = -(value + 1) if value < 0 else value
     put_uvarint(out, magnitude * 2 + (value < 0))
-
-
-def put_int(out: bytearray, value: int, size: int) -> None:
-    for index in range(size):
-        out.append(value >> (8 * (size - 1 - index)) & 255)

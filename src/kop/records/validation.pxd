@@ -3,6 +3,8 @@ cimport cython
 from kop.records.batch cimport BatchHeader, RecordScanner, take_header, write_header
 from kop.records.reader cimport Reader
 
+cdef int _SMALLEST_MESSAGE
+
 
 @cython.final
 cdef class ValidBatch:
@@ -28,9 +30,11 @@ cdef _check_size(BatchHeader header, rules)
     records=RecordScanner, claimed_attributes=cython.longlong, earliest=cython.longlong, latest=cython.longlong,
     count=cython.longlong, numbered=bint, keyed=bint, mended=bint,
 )
-cdef ValidBatch _check_records(batch, BatchHeader header, rules, long long now_ms)
+cdef ValidBatch _check_records(batch, Reader reader, BatchHeader header, rules, long long now_ms)
 
 cdef _check_timestamps(long long earliest, long long latest, rules, long long now_ms)
 
-@cython.locals(records=RecordScanner, out=bytearray, count=cython.longlong)
-cdef _rebuilt(batch, BatchHeader header, rules)
+@cython.locals(out=bytearray, count=cython.longlong)
+cdef bytearray _renumbered(RecordScanner records)
+
+cdef _rebuilt(BatchHeader header, bytearray records, rules)

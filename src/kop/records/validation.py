@@ -27,6 +27,7 @@ from kop.records.batch import (
 from kop.records.reader import Reader
 from kop.records.rules import BatchRules
 
+_MAX_RENUMBERED_RECORDS = 100_000
 _SMALLEST_MESSAGE = 14  # Of format 0. Kafka calls any shorter length corrupt.
 
 
@@ -52,7 +53,7 @@ def validate_batch(data: memoryview, rules: BatchRules, now_ms: int) -> ValidBat
         raise CorruptBatchError("The batch fails its checksum.")
     _check_header(header)
     try:
-        return _check_records(batch, header, rules, now_ms)
+        return _check_records(batch, reader, header, rules, now_ms)
     except MalformedError as error:
         raise InvalidBatchError(f"The batch is invalid: {error}.") from error
 
@@ -91,7 +92,7 @@ def _check_header(header: BatchHeader) -> None:
         raise InvalidBatchError(
             f"The batch claims {header.record_count} records and a last offset delta of {header.last_offset_delta}."
         )
-    if header.attributes & CONTROL:
+    if header.has(CONTROL):
         raise InvalidBatchError("Clients may not write control batches.")
     if header.producer_id >= 0 and header.base_sequence < 0:
         raise InvalidBatchError(f"Producer {header.producer_id} sent the negative sequence {header.base_sequence}.")
@@ -102,10 +103,14 @@ def _check_size(header: BatchHeader, rules: BatchRules) -> None:
         raise BatchTooLargeError(f"The batch has {header.size} bytes, more than the limit of {rules.max_size}.")
 
 
-def _check_records(batch: memoryview, header: BatchHeader, rules: BatchRules, now_ms: int) -> ValidBatch:
+def _check_records(
+    batch: memoryview, reader: Reader, header: BatchHeader, rules: BatchRules, now_ms: int
+) -> ValidBatch:
     claimed_attributes = header.attributes
-    header.attributes &= ~LOG_APPEND_TIME  # The topic decides which kind of time its records have.
-    records = RecordScanner(batch, header, rules.max_inflated_size)
+    if header.has(LOG_APPEND_TIME):
+        header.attributes ^= LOG_APPEND_TIME  # The topic decides which kind of time its records have.
+    records = RecordScanner(batch, header, rules.max_inflated_size, reader)
+    records_start = records.reader.position
     earliest, latest = now_ms, -1
     count = 0
     numbered = keyed = True
@@ -121,34 +126,41 @@ def _check_records(batch: memoryview, header: BatchHeader, rules: BatchRules, no
     if rules.log_append_time:
         header.attributes |= LOG_APPEND_TIME
         latest = now_ms
-    elif latest > now_ms or earliest < now_ms:
+    else:
         _check_timestamps(earliest, latest, rules, now_ms)
     mended = header.max_timestamp != latest or header.attributes != claimed_attributes
     header.max_timestamp = latest
-    if not numbered or (rules.codec is not None and rules.codec != header.attributes & CODEC_MASK):
-        batch = _rebuilt(batch, header, rules)
+    if not numbered:
+        batch = _rebuilt(header, _renumbered(RecordScanner(batch, header, rules.max_inflated_size)), rules)
+    elif rules.codec is not None and rules.codec != header.codec():
+        batch = _rebuilt(header, bytearray(records.reader.view[records_start:]), rules)
     elif mended:
         write_header(batch, header)
     return ValidBatch(batch, header, records.records_end)
 
 
 def _check_timestamps(earliest: int, latest: int, rules: BatchRules, now_ms: int) -> None:
-    if latest - now_ms > rules.max_timestamp_lead_ms:
+    if latest > now_ms and latest - now_ms > rules.max_timestamp_lead_ms:
         raise InvalidTimestampError(f"The timestamp {latest} is over {rules.max_timestamp_lead_ms} ms in the future.")
     if earliest < now_ms - rules.max_timestamp_lag_ms:
         raise InvalidTimestampError(f"The timestamp {earliest} is over {rules.max_timestamp_lag_ms} ms in the past.")
 
 
-def _rebuilt(batch: memoryview, header: BatchHeader, rules: BatchRules) -> memoryview:
-    """Numbers the records from 0, as some old clients do not, and compresses them as the topic asks."""
-    records = RecordScanner(batch, header, rules.max_inflated_size)
+def _renumbered(records: RecordScanner) -> bytearray:
+    """Some old clients leave every offset delta at 0. Stored like that, one offset would name several records."""
+    if records.header.record_count > _MAX_RENUMBERED_RECORDS:
+        raise MalformedError("its offset deltas do not count up from 0, and it has too many records to renumber")
     out = bytearray()
     count = 0
     while records.next_record():
         records.copy_record(out, records.timestamp_delta, count)
         count += 1
+    return out
+
+
+def _rebuilt(header: BatchHeader, records: bytearray, rules: BatchRules) -> memoryview:
     if rules.codec is not None:
         header.attributes = header.attributes & ~CODEC_MASK | rules.codec
-    batch = assemble_batch(header, out)
+    batch = assemble_batch(header, records)
     _check_size(header, rules)
     return batch

@@ -56,6 +56,14 @@ class Disk:
     def truncate(self, file: int, size: int) -> None:
         os.ftruncate(file, size)
 
+    def allocate(self, path: Path, size: int) -> None:
+        """Makes a file that takes up space."""
+        with self.opened(path, create=True) as file:
+            if sys.platform == "linux":
+                os.posix_fallocate(file, 0, size)
+            else:
+                self.write(file, 0, [bytes(size)])
+
     def sync(self, file: int) -> None:
         if sys.platform == "darwin":
             fcntl.fcntl(file, fcntl.F_FULLFSYNC)  # fsync stops at the drive's cache there.

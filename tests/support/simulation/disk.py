@@ -56,6 +56,10 @@ class SimulatedDisk(Disk):
         size = self._faults.random.choice([0, size // 2, size, size])
         return memoryview(self.read(file, position, size))
 
+    def allocate(self, path, size):
+        with self.opened(path, create=True) as file:
+            self.write(file, 0, [bytes(size)])
+
     def truncate(self, file, size):
         path, contents = self.open_files[file]
         self._step("truncate", path)

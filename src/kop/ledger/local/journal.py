@@ -1,7 +1,7 @@
 """The journal's files. Every call blocks.
 
-A file is a header and then groups. A group is written only after the one before it is synced, so only a file's last
-group can be torn. Anything wrong before that is damage.
+A file is a header, groups, and perhaps zeros. A group is written only after the one before it is synced, so only a
+file's last group can be torn. Anything wrong before that is damage.
 
     group = salt | u32 slice count | u32 CRC32C of the table | table | the slices' frames
     table = (u64 ledger id | u64 position | u32 size) for each slice
@@ -32,6 +32,8 @@ _FILE_HEADER_SIZE = ENVELOPE_SIZE + _SALT_SIZE
 _GROUP_HEADER = Struct(f">{_SALT_SIZE}sII")
 SLICE = Struct(">QQI")
 _SEARCH_SIZE = 1024 * 1024
+_SMALL_GROUP_SIZE = 128 * 1024
+_ZEROED_SIZE = 1024 * 1024
 _SUFFIX = ".journal"
 
 
@@ -51,7 +53,7 @@ class Journal:
         self._disk = disk
         self._number = 0
         self._file: int | None = None
-        self._size = 0
+        self._size = self._zeroed_to = 0
         self._salt = b""
 
     def numbers(self) -> list[int]:
@@ -73,7 +75,7 @@ class Journal:
             with self._disk.replacing(self.path(self._number), durably=True) as file:
                 self._disk.write(file, 0, [_FORMAT.pack(self._salt)])
             self._file = self._disk.open(self.path(self._number), write=True)
-        self._size = _FILE_HEADER_SIZE
+        self._size = self._zeroed_to = _FILE_HEADER_SIZE
         return self._number
 
     def commit(self, table: bytes, frames: list[bytes]) -> None:
@@ -92,7 +94,11 @@ class Journal:
 
     def _write_group(self, file: int, table: bytes, frames: list[bytes]) -> None:
         buffers = [_GROUP_HEADER.pack(self._salt, len(table) // SLICE.size, crc32c(table, 1)), table, *frames]
-        self._size += self._disk.write(file, self._size, buffers)
+        size = self._disk.write(file, self._size, buffers)
+        self._size += size
+        if self._size > self._zeroed_to and size < _SMALL_GROUP_SIZE and table:
+            # A sync that overwrites is much quicker than one that makes the file longer, so room is made ahead.
+            self._zeroed_to = self._size + self._disk.write(file, self._size, [bytes(min(self._size, _ZEROED_SIZE))])
 
     def remove_before(self, number: int | None) -> None:
         """None removes every file."""

@@ -1,6 +1,7 @@
 """Rebuilds the tails of ledger files from the journal. Every call blocks."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from kop.errors import DamageError, NewerFormatError
 from kop.ledger.local.files import LEDGER_HEADER_SIZE, LedgerFiles
@@ -72,7 +73,8 @@ class Repair:
         path = self._files.path(ledger_id)
         with as_storage_error("rewrite", path), self._disk.replacing(path, durably=True) as new:
             self._files.write_header(new, ledger_id)
-            with self._disk.opened(path) as old:
+            # If the file is gone, the journal's part is all there is, and reads report the rest as damage.
+            with suppress(FileNotFoundError), self._disk.opened(path) as old:
                 end = LEDGER_HEADER_SIZE + length
                 for at in range(LEDGER_HEADER_SIZE, end, _STEP):
                     self._disk.write(new, at, [self._disk.read(old, at, min(_STEP, end - at))])

@@ -2,7 +2,6 @@
 
 import logging
 from collections import defaultdict
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -16,6 +15,7 @@ from kop.ledger.local.journal import Journal
 from kop.ledger.local.manifest import Manifest, ManifestFile, StoreState
 from kop.ledger.local.pool import FilePool
 from kop.ledger.local.repair import Repair
+from kop.ledger.local.room import DiskRoom
 from kop.ledger.local.state import RECORDS, LedgerState
 from kop.ledger.store import LedgerWriter, WriteListener
 from kop.metadata.ids import IdAllocator
@@ -29,7 +29,6 @@ log = logging.getLogger(__name__)
 CHECKPOINT_INTERVAL_MS = 60_000
 CHECKPOINT_JOURNAL_BYTES = 256 * 1024 * 1024
 _TICK_MS = 250
-_ROOM_CHECK_BYTES = 16 * 1024 * 1024
 _CHECKPOINT_KEY = "/local-store/checkpoint"
 _CHECKPOINT_FORMAT = JsonFormat("checkpoint", 1)
 
@@ -56,7 +55,6 @@ class LocalLedgerStore:
         self._disk = disk = system.disk
         self._clock = system.clock
         self._journaled = journaled
-        self._min_free_bytes = min_free_bytes
         self._files = LedgerFiles(directory, disk)
         self._journal = Journal(directory, disk)
         self._manifest = ManifestFile(directory, disk)
@@ -79,7 +77,9 @@ class LocalLedgerStore:
         self._by_owner: defaultdict[str, set[int]] = defaultdict(set)
         self._writers: dict[int, _Writer] = {}  # Of every ledger that is not sealed, failed ones too.
         self._tasks = Tasks()
-        self._room = 0
+        self._room = DiskRoom(directory, disk, min_free_bytes, copies=2 if journaled else 1)
+        self.has_room = self._room.has_room
+        self._begun_checkpoint: tuple[int | None, int] | None = None
         self._bytes_since_checkpoint = 0
         self._last_checkpoint_ms = self._clock.monotonic_ms()
 
@@ -179,12 +179,6 @@ class LocalLedgerStore:
     def index_location(self, ledger_id: int) -> str:
         return repr(str(self._files.index_path(ledger_id)))
 
-    def has_room(self) -> bool:
-        if self._room <= 0:
-            with suppress(OSError):
-                self._room = min(self._disk.free_bytes(self._directory) - self._min_free_bytes, _ROOM_CHECK_BYTES)
-        return self._room > 0
-
     async def publish(self, catalog: bytes | None) -> None:
         if catalog is None:
             await self._file_worker.run(self._manifest.renew)
@@ -205,25 +199,30 @@ class LocalLedgerStore:
 
     async def checkpoint(self) -> None:
         """Makes the ledger files durable, and then frees the journal files that covered their tails."""
-        covered = self._bytes_since_checkpoint
-        # Groups are confirmed in the worker's order, so from here on the older files hold confirmed bytes only.
-        first_needed = await self._journal_worker.run(self._journal.start_file) if self._journaled else None
+        if self._begun_checkpoint is None:  # One that failed goes on, so that retries do not pile up journal files.
+            covered = self._bytes_since_checkpoint
+            # Groups are confirmed in the worker's order, so from here on the older files hold confirmed bytes only.
+            first_needed = await self._journal_worker.run(self._journal.start_file) if self._journaled else None
+            self._begun_checkpoint = first_needed, covered
+        first_needed, covered = self._begun_checkpoint
         await for_each([writer.state for writer in self._writers.values()], self._sync)
         await self._metadata.put(_CHECKPOINT_KEY, _CHECKPOINT_FORMAT.pack(first_journal_file=first_needed))
         await self._sync_worker.run(partial(self._journal.remove_before, first_needed))
+        self._begun_checkpoint = None
         self._bytes_since_checkpoint -= covered
         self._last_checkpoint_ms = self._clock.monotonic_ms()
 
     async def _checkpoint_if_due(self) -> None:
-        self._room = 0  # Others write to this disk too.
+        if self._room.check():
+            await self._file_worker.run(self._room.adjust_ballast)
         overdue = self._clock.monotonic_ms() - self._last_checkpoint_ms >= CHECKPOINT_INTERVAL_MS
-        journal_in_the_way = self._bytes_since_checkpoint >= CHECKPOINT_JOURNAL_BYTES or not self.has_room()
+        journal_in_the_way = self._bytes_since_checkpoint >= CHECKPOINT_JOURNAL_BYTES or self._room.is_low
         if self._bytes_since_checkpoint and (overdue or (self._journaled and journal_in_the_way)):
             await self.checkpoint()
 
     def _count_written(self, size: int) -> None:
         self._bytes_since_checkpoint += size
-        self._room -= 2 * size if self._journaled else size
+        self._room.count_written(size)
 
     async def _sync(self, state: LedgerState, *, seal: bool = False) -> None:
         """Makes what is confirmed durable in the ledger's own file, and only then records it."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from kop.broker.service import BrokerService
 from kop.errors import DamageError, KopError, OffsetOutOfRangeError, StorageError
-from kop.ledger.entry import payloads
+from kop.ledger.entry import gather_payloads
 from kop.partition.lookup import end_of_epoch
 from kop.partition.partition import Partition
 from kop.protocol.kafka.error_codes import ErrorCode, RefusedError, error_code
@@ -15,7 +15,7 @@ from kop.protocol.kafka.partitions import check_leader_epoch, find_partition, fi
 from kop.records.batch import HEADER_SIZE
 from kop.records.codecs import ZSTD
 
-MAX_FETCH_BYTES = 16 * 1024 * 1024
+MAX_FETCH_BYTES = 8 * 1024 * 1024
 """A response holds at most this much, unless its first batch alone is larger."""
 
 _PARTITIONS_PER_TURN = 1000
@@ -95,7 +95,7 @@ class FetchPass:
             frames = reading.result()
             if history == _forgotten_history(partition):  # Or these batches' aborts may have been forgotten.
                 break
-        result.batches = payloads(frames)
+        result.batches = gather_payloads(frames)
         result.size = sum(map(len, result.batches))
         self.size += result.size
         self._budget -= result.size or limit  # A batch that did not fit still cost its read.

@@ -12,6 +12,7 @@ MAX_SESSION_PARTITIONS = 200_000
 """In all sessions together. A client that gets no session sends whole fetches."""
 
 _EVICTABLE_AFTER_MS = 120_000
+_MAX_KEPT_NAME_LENGTH = 300
 _NEW_SESSION, _NO_SESSION = 0, -1
 _LAST_EPOCH = 2**31 - 1
 _FIRST_VERSION_WITH_IDS = 13
@@ -63,9 +64,11 @@ class FetchSessions:
     def session_for(self, request: FetchRequest) -> FetchSession | None:
         """Opens, updates or closes the request's session. Raises RefusedError if it does not continue one."""
         uses_ids = request.version >= _FIRST_VERSION_WITH_IDS
+        can_keep = uses_ids or all(len(read.topic) <= _MAX_KEPT_NAME_LENGTH for read in request.reads)
         if request.session_epoch in (_NEW_SESSION, _NO_SESSION):
             self._close(request.session_id)
-            if request.session_epoch == _NO_SESSION or not request.reads or not self._make_room(len(request.reads)):
+            wants_session = request.session_epoch == _NEW_SESSION and request.reads
+            if not (wants_session and can_keep and self._make_room(len(request.reads))):
                 return None
             while (session_id := secrets.randbits(31)) == 0 or session_id in self._sessions:
                 pass
@@ -77,7 +80,7 @@ class FetchSessions:
         self._partitions -= len(session.reads)
         session.update(request)
         self._partitions += len(session.reads)
-        if self._partitions > MAX_SESSION_PARTITIONS:
+        if self._partitions > MAX_SESSION_PARTITIONS or not can_keep:
             self._close(session.id)
             raise RefusedError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
         if not session.reads:

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 from kop.protocol.kafka.wire import WireReader, WireWriter
 
-_COPY_BELOW = 8192  # A smaller batch costs less to copy than to send as a buffer of its own.
-
 
 class PartitionRead:
     """What a client wants of one partition. A session keeps it from fetch to fetch."""
@@ -85,9 +83,9 @@ class FetchRequest:
 
     def encode_response(
         self, error_code: int, session_id: int, results: list[PartitionResult]
-    ) -> list[bytearray | memoryview]:
+    ) -> list[bytes | memoryview]:
         out = WireWriter(self.flexible)
-        buffers: list[bytearray | memoryview] = []
+        buffers: list[bytes | memoryview] = []
         out.int32(0)  # Throttle time.
         if self.version >= 7:
             out.int16(error_code)
@@ -101,10 +99,10 @@ class FetchRequest:
                 self._write_partition(out, result, buffers)
             out.no_tags()
         out.no_tags()
-        buffers.append(out.out)
+        buffers.append(out.out.take())
         return buffers
 
-    def _write_partition(self, out: WireWriter, result: PartitionResult, buffers: list[bytearray | memoryview]) -> None:
+    def _write_partition(self, out: WireWriter, result: PartitionResult, buffers: list[bytes | memoryview]) -> None:
         out.int32(result.read.index)
         out.int16(result.error_code)
         out.int64(result.high_watermark)
@@ -119,16 +117,13 @@ class FetchRequest:
         if self.version >= 11:
             out.int32(-1)  # The preferred read replica.
         out.count(result.size)
-        if result.size < _COPY_BELOW * len(result.batches):
-            out.out += b"".join(result.batches)
-        elif result.size:
-            buffers.append(out.out)
+        if result.size:
+            buffers.append(out.out.take())
             buffers += result.batches
-            out.out = bytearray()
         if result.diverging_epoch is None:
             out.no_tags()
         else:
-            out.out += b"\x01\x00\x0d"  # One tagged field: number 0, of 13 bytes.
+            out.out.raw(b"\x01\x00\x0d")  # One tagged field: number 0, of 13 bytes.
             out.int32(result.diverging_epoch[0])
             out.int64(result.diverging_epoch[1])
             out.no_tags()

@@ -40,7 +40,7 @@ class ProduceRequest:
             self.topics.append((name_or_id, writes))
         wire.skip_tags()
 
-    def encode_response(self) -> bytearray:
+    def encode_response(self) -> bytes:
         out = WireWriter(self.flexible)
         out.count(len(self.topics))
         for name_or_id, writes in self.topics:
@@ -60,4 +60,4 @@ class ProduceRequest:
             out.no_tags()
         out.int32(0)  # Throttle time.
         out.no_tags()
-        return out.out
+        return out.out.take()

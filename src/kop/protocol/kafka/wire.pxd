@@ -1,13 +1,13 @@
 cimport cython
 
-from kop.records.reader cimport Reader, put_int, put_uvarint
+from kop.records.reader cimport Reader, Writer
 
 
 @cython.final
 cdef class WireReader:
     cdef readonly Reader reader
     cdef public bint flexible
-    cdef long long items_left
+    cdef readonly long long items_left
 
     cpdef spend(self, long long items)
 
@@ -33,7 +33,7 @@ cdef class WireReader:
 
 @cython.final
 cdef class WireWriter:
-    cdef public bytearray out
+    cdef readonly Writer out
     cdef readonly bint flexible
 
     cpdef int16(self, long long value)

@@ -1,10 +1,10 @@
 """Kafka's primitive types. From an API's first flexible version on, lengths are varints and structs end in tags."""
 
 from kop.errors import MalformedError
-from kop.records.reader import Reader, put_int, put_uvarint
+from kop.records.reader import Reader, Writer
 
 MAX_ITEMS = 200_000
-"""Array elements and tags in one request. Each costs the broker far more memory and time than it costs the sender."""
+"""Array elements, tags, and every 32 bytes of a string, in one request. Each costs the broker more than the sender."""
 
 _MAX_STRING_SIZE = 32767
 
@@ -35,6 +35,7 @@ class WireReader:
         size = self._checked(self.reader.uvarint() - 1 if self.flexible else self.reader.int16(), nullable)
         if size > _MAX_STRING_SIZE:
             raise MalformedError(f"a string has {size} bytes")
+        self.spend(max(size, 0) >> 5)
         return size
 
     def string(self, nullable: bool) -> str | None:
@@ -67,22 +68,22 @@ class WireReader:
 
 class WireWriter:
     def __init__(self, flexible: bool) -> None:
-        self.out = bytearray()
+        self.out = Writer()
         self.flexible = flexible
 
     def int16(self, value: int) -> None:
-        put_int(self.out, value, 2)
+        self.out.integer(value, 2)
 
     def int32(self, value: int) -> None:
-        put_int(self.out, value, 4)
+        self.out.integer(value, 4)
 
     def int64(self, value: int) -> None:
-        put_int(self.out, value, 8)
+        self.out.integer(value, 8)
 
     def count(self, count: int) -> None:
         """The length of an array or of bytes; -1 for null."""
         if self.flexible:
-            put_uvarint(self.out, count + 1)
+            self.out.uvarint(count + 1)
         else:
             self.int32(count)
 
@@ -93,14 +94,14 @@ class WireWriter:
             self.count(size)
         else:
             self.int16(size)
-        self.out += encoded
+        self.out.raw(encoded)
 
     def topic(self, name_or_id: str | bytes) -> None:
         if isinstance(name_or_id, str):
             self.string(name_or_id)
         else:
-            self.out += name_or_id
+            self.out.raw(name_or_id)
 
     def no_tags(self) -> None:
         if self.flexible:
-            self.out.append(0)
+            self.out.integer(0, 1)

@@ -24,6 +24,7 @@ class FetchExchange(Exchange):
         self._request = FetchRequest(wire, context.version)
         if self._request.isolation_level not in (0, 1):
             raise MalformedError(f"there is no isolation level {self._request.isolation_level}")
+        self.weight = wire.reader.end
         self._peer = peer
         self._context = context
         self._clock = context.service.clock
@@ -48,7 +49,7 @@ class FetchExchange(Exchange):
                 self._reads = list(self._session.reads.values())
             elif request.session_epoch in (0, -1):
                 self._reads = list({(read.topic, read.index): read for read in request.reads}.values())
-        self.weight = _BYTES_PER_PARTITION * (len(self._reads) + len(request.reads) + len(request.forgotten))
+        self.weight += _BYTES_PER_PARTITION * (len(self._reads) + len(request.reads) + len(request.forgotten))
         return True
 
     def reply(self) -> Body | None:

@@ -36,7 +36,7 @@ async def handle(context: RequestContext, request: Struct) -> Struct:
                 listed[name] = (name, producer_id, status.value)
     if pattern:
         scan = Scan(pattern, list(listed))
-        while not scan.advance():
+        for _ in iter(scan.advance, True):
             await asyncio.sleep(0)
         listed = {name: row for name, row in listed.items() if name in scan.found}
     return Response(unknown_state_filters=sorted(states - _STATE_NAMES), transaction_states=list(listed.values()))

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -39,7 +39,7 @@ class _Query(NamedTuple):
 
 def handle(context: RequestContext, request: Struct) -> Outcome:
     groups = request.groups if context.version >= 8 else [request]
-    queries = list(dict.fromkeys(_query(context, group) for group in groups))
+    queries = _without_repeats(dict.fromkeys(_query(context, group) for group in groups))
     coordinator = context.coordinators.groups
     fetch = coordinator.fetch_stable if request.require_stable else coordinator.fetch
     replies: list[asyncio.Future[Any]] = [fetch(query.group_id, _wanted(query), query.caller) for query in queries]
@@ -61,6 +61,22 @@ def _query(context: RequestContext, group: Struct) -> _Query:
     return _Query(
         group.group_id, topics, Caller(group.member_id or "", None, group.member_epoch) if is_member else None
     )
+
+
+def _without_repeats(queries: Iterable[_Query]) -> list[_Query]:
+    """An answer can be a thousand times the size of its question, so each is given once."""
+    answered: defaultdict[tuple[str, str, UUID | None], set[int]] = defaultdict(set)
+
+    def unanswered(group_id: str, topic: _AskedTopic) -> _AskedTopic:
+        seen = answered[group_id, topic.name, topic.topic_id]
+        partitions = [index for index in dict.fromkeys(topic.partitions) if index not in seen]
+        seen.update(partitions)
+        return topic._replace(partitions=partitions)
+
+    return [
+        query._replace(topics=query.topics and tuple(unanswered(query.group_id, topic) for topic in query.topics))
+        for query in queries
+    ]
 
 
 def _resolve(context: RequestContext, asked: Struct) -> _AskedTopic:

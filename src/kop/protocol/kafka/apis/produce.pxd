@@ -1,8 +1,9 @@
 cimport cython
 
+from kop.partition.partition cimport Partition
 from kop.protocol.kafka.produce_wire cimport PartitionWrite, ProduceRequest
 from kop.records.validation cimport ValidBatch, validate_batch
 
 
-@cython.locals(valid=ValidBatch, attributes=cython.longlong)
-cdef long long _append(ProduceRequest request, enrolments, partition, PartitionWrite write, now_ms)
+@cython.locals(valid=ValidBatch)
+cdef long long _append(ProduceRequest request, enrolments, Partition partition, PartitionWrite write, now_ms)

@@ -12,8 +12,8 @@ from kop.protocol.kafka.enrolments import Enrolments, peek_header
 from kop.protocol.kafka.error_codes import ErrorCode, RefusedError, error_code, error_message
 from kop.protocol.kafka.partitions import find_partition, find_topic
 from kop.protocol.kafka.produce_wire import PartitionWrite, ProduceRequest
-from kop.protocol.kafka.wire import WireReader
-from kop.records.batch import CODEC_MASK, LOG_APPEND_TIME, TRANSACTIONAL
+from kop.protocol.kafka.wire import MAX_ITEMS, WireReader
+from kop.records.batch import LOG_APPEND_TIME, TRANSACTIONAL
 from kop.records.codecs import ZSTD
 from kop.records.validation import validate_batch
 
@@ -22,6 +22,7 @@ MESSAGES = Messages("Produce")
 _NO_RECORDS = memoryview(b"")
 _FIRST_VERSION_WITH_ZSTD = 7
 _BYTES_PER_TURN = 4 * 1024 * 1024
+_BYTES_PER_ITEM = 256  # The memory that a parsed topic or partition takes.
 _BYTES_PER_BATCH = 2048  # What the fixed work on a batch counts as.
 
 
@@ -30,6 +31,7 @@ class ProduceExchange(Exchange):
 
     def __init__(self, peer: Peer, context: RequestContext, wire: WireReader) -> None:
         self._request = ProduceRequest(wire, context.version)
+        self.weight = wire.reader.end + _BYTES_PER_ITEM * (MAX_ITEMS - wire.items_left)
         self._peer = peer
         self._context = context
         self._steps: Iterator[None] | None = None
@@ -66,16 +68,15 @@ class ProduceExchange(Exchange):
                 awaited.add_done_callback(self._resume)
                 yield
         now_ms = service.clock.now_ms()
-        work = weight = 0
+        work = 0
         for name_or_id, writes in request.topics:
-            topic = find_topic(service, name_or_id)
+            topic = find_topic(service, name_or_id) if writes else None
             is_internal = topic is not None and topic.is_internal
             for write in writes:
                 if work >= _BYTES_PER_TURN:
                     work = 0
                     asyncio.get_running_loop().call_soon(self._resume)
                     yield
-                weight += _BYTES_PER_BATCH // 8 + len(write.records or _NO_RECORDS)
                 try:
                     partition = find_partition(service, name_or_id, topic, write.index)
                     if is_internal:
@@ -90,7 +91,6 @@ class ProduceExchange(Exchange):
                     work = _BYTES_PER_TURN  # A refused batch may have been inflated up to the limit.
                     self._fail(write, error)
                 write.records = None
-        self.weight = weight
 
     def _resume(self, _cause: object = None) -> None:
         self._waiting = False
@@ -122,19 +122,18 @@ def _append(
     records = write.records or _NO_RECORDS
     if request.version < _FIRST_VERSION_WITH_ZSTD and _is_zstd(records):
         raise RefusedError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7 or later.")
+    write.log_start_offset = partition.start_offset
     valid = validate_batch(records, partition.policy.batch_rules, now_ms)
-    attributes = valid.header.attributes
-    if attributes & TRANSACTIONAL:
+    if valid.header.has(TRANSACTIONAL):
         if enrolments is None:
             raise RefusedError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED, "The request has no transactional id.")
         enrolments.check(partition, valid.header)
-    write.base_offset = partition.append(valid)
-    write.log_start_offset = partition.start_offset
-    if attributes & LOG_APPEND_TIME:
+    write.base_offset = partition.append(valid, now_ms)
+    if valid.header.has(LOG_APPEND_TIME):
         write.log_append_time_ms = valid.header.max_timestamp
     return valid.inflated_size
 
 
 def _is_zstd(records: memoryview) -> bool:
     header = peek_header(records)
-    return header is not None and header.attributes & CODEC_MASK == ZSTD
+    return header is not None and header.codec() == ZSTD

@@ -1,0 +1,27 @@
+cimport cython
+
+from kop.ledger.entry cimport EntryHeads
+from kop.ledger.open_ledger cimport OpenLedger
+
+
+@cython.final
+cdef class ManagedLedger:
+    cdef readonly object name, context, chain, error
+    cdef public object listener
+    cdef readonly long long end_offset, next_offset
+    cdef readonly OpenLedger open_ledger
+    cdef OpenLedger _writable
+    cdef EntryHeads _entry_heads
+    cdef object _rollover, _version, _backlog, _waiters, _changing_chain
+    cdef long long _unconfirmed_bytes
+    cdef bint _rolling
+
+    @cython.locals(offset=cython.longlong, head=bytes, ledger=OpenLedger)
+    cpdef append(self, payload, long long span, long long timestamp, now_ms)
+
+    cpdef when_durable(self, waiter)
+
+    @cython.locals(ledger=OpenLedger, size=cython.longlong)
+    cpdef confirmed(self, length)
+
+    cdef _count_settled(self, long long size)
