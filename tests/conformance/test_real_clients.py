@@ -64,7 +64,7 @@ class KafkaPython:
             return len(received) >= count
 
         with closing(kafka.KafkaConsumer(topic, bootstrap_servers=servers, group_id=group)) as consumer:
-            # Without this it may join before it knows the partitions, and take seconds to join again.
+            # Without this it may join before it knows the partitions, and assign itself none.
             consumer.partitions_for_topic(topic)
             eventually(poll)
         return received

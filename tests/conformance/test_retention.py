@@ -5,7 +5,7 @@ from tests.support.client import MEBIBYTE, Topic, fetch_topic, fetched
 from tests.support.error_codes import Error
 from tests.support.polling import eventually
 
-# Kafka's smallest segment holds two of these, and so does a ledger here.
+# Kafka's smallest segment holds two of these, and a ledger here holds at most two.
 LARGE_VALUE = bytes(400_000)
 KOP_ROLLS = {"managedLedgerMaxEntriesPerLedger": 2, "managedLedgerMinLedgerRolloverTimeMinutes": 0}
 KAFKA_ROLLS = {"log.segment.bytes": MEBIBYTE}
@@ -69,8 +69,9 @@ def test_size_retention_drops_the_oldest_records_and_keeps_at_least_the_limit(ow
     broker = own_broker(KOP_ROLLS | {"defaultRetentionSizeInMB": 1}, KAFKA_ROLLS | {"log.retention.bytes": MEBIBYTE})
     client = connect_to(broker)
     topic = client.create_topic()
-    client.append(topic, *(batch(Record(LARGE_VALUE, timestamp=offset)) for offset in range(9)))
-    eventually(lambda: client.offset_range(topic), lambda found: found == (6, 9))
-    assert client.fetch(topic, 5).error_code == Error.OFFSET_OUT_OF_RANGE
-    assert client.read_values(topic, 6) == [LARGE_VALUE] * 3
-    assert client.list_offset(topic, 0).offset == 6
+    client.append(topic, *[batch(LARGE_VALUE)] * 9)
+    # The limit needs the last three batches. A fourth stays if it shares its ledger with the first of them.
+    start, _ = eventually(lambda: client.offset_range(topic), lambda found: found in [(5, 9), (6, 9)])
+    assert client.fetch(topic, start - 1).error_code == Error.OFFSET_OUT_OF_RANGE
+    assert client.read_values(topic, start) == [LARGE_VALUE] * (9 - start)
+    assert client.list_offset(topic, 0).offset == start
