@@ -52,6 +52,12 @@ async def test_the_number_of_partitions_is_limited(tmp_path):
         assert len((await service.create_topic(service.names.parse("u"), room)).partitions) == room
 
 
+async def test_one_request_adds_only_so_many_partitions(tmp_path):
+    async with running_service(tmp_path) as service:
+        with pytest.raises(LimitError, match="at a time"):
+            await service.create_topic(service.names.parse("t"), 10_001)
+
+
 async def test_a_second_broker_on_the_directory_is_refused_and_disturbs_nothing(tmp_path):
     async with running_service(tmp_path) as service:
         partition = await first_partition(service)

@@ -1,12 +1,13 @@
 """The entry layout, judged by the protobuf library."""
 
+import random
 import struct
 
 import pytest
 from crc32c import crc32c
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from kop.ledger.entry import EntryScanner
+from kop.ledger.entry import EntryHeads, EntryScanner, append_index, gather_payloads
 from kop.ledger.frames import FRAME_HEADER_SIZE, make_frame, verified_size
 from kop.records import Record, iter_records
 from tests.support.core import append, first_partition, running_service
@@ -86,3 +87,13 @@ def test_every_byte_of_a_frame_and_its_place_are_checksummed():
         damaged = bytearray(frame)
         damaged[at] ^= 1
         assert verified_size(memoryview(damaged), 7, 100) == 0
+
+
+@pytest.mark.parametrize("kind", [bytes, bytearray])
+def test_gathering_keeps_every_payload_byte_in_order(kind):
+    rng, heads = random.Random(4), EntryHeads((append_index,))
+    sent = [rng.randbytes(rng.choice([1, 70, 3000, 20_000])) for _ in range(60)]
+    frames = (make_frame(1, 0, heads.for_kafka_batch(each, 0, 1, -1, 0), memoryview(each)) for each in sent)
+    gathered = gather_payloads(memoryview(kind(b"".join(frames))))
+    assert b"".join(gathered) == b"".join(sent)
+    assert len(gathered) == 1 + sum(len(each) == 20_000 for each in sent[1:])

@@ -131,3 +131,14 @@ def test_tail_caches_stay_within_their_shared_budget_and_return_it():
     caches.drop_unread()
     caches.drop_unread()
     assert caches.free_bytes == 1000
+
+
+async def test_maintenance_behind_a_roll_leaves_the_next_ledger_open(tmp_path):
+    async with running_service(tmp_path, **ledgers_of(2)) as service:
+        partition = await first_partition(service)
+        await append(partition, b"0")
+        for _ in range(2):
+            partition.append(build_batch([Record(None, b"x")]))
+        await service.maintain()
+        await partition.durable()
+        assert [ledger.sealed for ledger in partition.log.chain.ledgers] == [True, False]

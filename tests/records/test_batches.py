@@ -107,3 +107,15 @@ def test_an_lz4_frame_is_judged_as_the_reference_decoder_judges_it(checksums):
         for damaged in (frame[:at], frame[:at] + bytes([frame[at] ^ 0x41]) + frame[at + 1 :]):
             ours = outcome(lambda data: decompress(LZ4, memoryview(data), LIMIT), damaged)
             assert ours == outcome(lz4.frame.decompress, damaged), at
+
+
+def test_only_so_many_records_are_renumbered():
+    record = batches.sized(batches.record_body(batches.Record(b"")))
+    with pytest.raises(InvalidBatchError, match="too many records to renumber"):
+        validate(batches.wrap(record * 100_001, count=100_001))
+
+
+def test_a_batch_that_grows_past_the_limit_when_it_is_rebuilt_is_refused():
+    sent = bytearray(batches.batch(bytes(5000), codec="gzip"))
+    with pytest.raises(BatchTooLargeError):
+        validate_batch(memoryview(sent), BatchRules(1000, LIMIT, codec=0), batches.now_ms())

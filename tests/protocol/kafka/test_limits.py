@@ -11,7 +11,16 @@ from kop.protocol.kafka import fetch_sessions
 from kop.protocol.kafka.connection import MAX_HELD_BYTES
 from kop.protocol.kafka.fetch_pass import MAX_FETCH_BYTES
 from tests.support.batches import batch
-from tests.support.client import MEBIBYTE, Client, fetch_topic, fetched, fetched_partitions, produce_fields, produced
+from tests.support.client import (
+    MEBIBYTE,
+    Client,
+    Topic,
+    fetch_topic,
+    fetched,
+    fetched_partitions,
+    produce_fields,
+    produced,
+)
 from tests.support.error_codes import Error
 from tests.support.polling import eventually
 from tests.support.wire import request_frame
@@ -160,3 +169,39 @@ def test_stopping_answers_a_waiting_fetch(kop_broker):
         eventually(lambda: observer.offset_range(topic) == (0, 1))
         kop_broker.stop()
         assert (fetched(client.receive()).error_code, produced(client.receive()).error_code) == (Error.NONE, Error.NONE)
+
+
+def test_topics_without_partitions_count_against_a_connections_memory():
+    with broker_and_client() as (broker, client), connect(broker) as flooder:
+        idle, topic = client.create_topic(), client.create_topic()
+        flooder.send("Fetch", 12, topics=[fetch_topic(idle, {0: 0})], min_bytes=1, max_wait_ms=600_000)
+        fields = produce_fields(topic, {0: batch()})
+        fields["topic_data"] += [{"name": "", "partition_data": []}] * 40_000
+        flooder.socket.sendall(request_frame("Produce", 12, **fields) * 4)
+        assert eventually(lambda: client.offset_range(topic)[1], lambda end: end >= 2) == 2
+        assert client.offset_range(topic) == (0, 2)
+        client.append(idle, batch())
+        assert eventually(lambda: client.offset_range(topic)[1] > 2)
+
+
+def test_a_session_keeps_no_overlong_name(kop_broker):
+    with connect(kop_broker) as client:
+        usual, overlong = ([fetch_topic(Topic(name), {0: 0})] for name in ("t", "t" * 30_000))
+        assert client.call("Fetch", 12, topics=overlong, session_epoch=0).session_id == 0
+        session_id = client.call("Fetch", 12, topics=usual, session_epoch=0).session_id
+        grown = client.call("Fetch", 12, topics=overlong, session_id=session_id, session_epoch=1)
+        assert grown.error_code == Error.FETCH_SESSION_ID_NOT_FOUND
+
+
+def test_an_offset_that_is_asked_for_many_times_is_given_once(kop_broker):
+    with connect(kop_broker) as client:
+        topics = [{"name": client.create_topic().name, "partition_indexes": [0] * 1000}] * 3
+        groups = [{"group_id": "g", "topics": topics}, {"group_id": "g", "topics": topics[:1]}]
+        reply = client.call("OffsetFetch", 8, groups=groups)
+        assert sum(len(topic.partitions) for group in reply.groups for topic in group.topics) == 1
+
+
+def test_megabytes_of_strings_close_the_connection(kop_broker):
+    with connect(kop_broker) as client:
+        client.send("DescribeGroups", 5, groups=[f"{number:032000}" for number in range(250)])
+        assert client.is_closed_by_broker()

@@ -28,7 +28,7 @@ class PartitionResult:
         self.log_start_offset = -1
         self.aborted: Sequence[tuple[int, int, int]] | None = None
         self.diverging_epoch: tuple[int, int] | None = None
-        self.batches: list[memoryview] = []
+        self.batches: list[memoryview] = []  # Each holds one or more whole batches.
         self.size = 0
 
 
