@@ -246,7 +246,7 @@ def test_a_producer_id_must_belong_to_the_transactional_id(module_topic, group, 
 
 @pytest.mark.parametrize("v2", [False, True])
 def test_a_transaction_that_times_out_is_aborted_and_its_producer_can_recover(client, topic, v2):
-    transactor = Transactor(client, v2, timeout_ms=500).start()
+    transactor = Transactor(client, v2, timeout_ms=1000).start()
     transactor.write(topic, b"too slow")
     assert transactor.wait_for("CompleteAbort").producer_epoch == 1
     assert stable_offset(client, topic) == 2

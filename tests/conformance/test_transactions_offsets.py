@@ -61,7 +61,7 @@ def test_require_stable_refuses_only_the_partitions_that_a_transaction_holds(cli
 @pytest.mark.parametrize("v2", [False, True])
 def test_the_timeout_of_an_abandoned_transaction_clears_its_offsets(client, topic, group, v2):
     client.commit(group, topic, 3)
-    abandoned = Transactor(client, v2, timeout_ms=700).start()
+    abandoned = Transactor(client, v2, timeout_ms=1000).start()
     abandoned.hold_offset(group, topic, 7)
     assert stable(client, group, topic) == UNSTABLE
     abandoned.wait_for("CompleteAbort")

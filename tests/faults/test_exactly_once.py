@@ -8,6 +8,7 @@ import random
 import signal
 import time
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 import pytest
 
@@ -31,12 +32,12 @@ LONGER_THAN_ANY_TIMEOUT_S = 2.5
 
 
 @contextmanager
-def paused(pid):
-    os.kill(pid, signal.SIGSTOP)
+def paused(send_signal):
+    send_signal(signal.SIGSTOP)
     try:
         yield
     finally:
-        os.kill(pid, signal.SIGCONT)
+        send_signal(signal.SIGCONT)
 
 
 class Trial:
@@ -62,7 +63,7 @@ class Trial:
         self.client.wait_for_coordinator()
 
     def pause_broker(self):
-        with paused(self.broker.pid):
+        with paused(partial(os.kill, self.broker.pid)):
             time.sleep(LONGER_THAN_ANY_TIMEOUT_S)  # This is the fault, not a wait for something.
 
     def kill_copier(self):
@@ -71,13 +72,15 @@ class Trial:
         victim.wait()
 
     def pause_copier_until_its_partitions_move(self):
-        with paused(self.fleet.current[self.random.choice(NAMES)].pid):
-            self.run_until(lambda: len(self.client.describe_group(GROUP).members) < len(NAMES))
+        victim = self.fleet.current[self.random.choice(NAMES)]
+        with paused(victim.send_signal):
+            # It may have given up by itself just before the pause.
+            self.run_until(lambda: self.member_count() < len(NAMES) or victim.poll() is not None)
             self.make_progress()
 
     def pause_copier_until_it_is_replaced(self):
         name = self.random.choice(NAMES)
-        with paused(self.fleet.current[name].pid):
+        with paused(self.fleet.current[name].send_signal):
             known = {attempt.partition(".")[0] for attempt in self.fleet.attempts()}
             self.fleet.launch(name)
             self.run_until(
@@ -89,7 +92,7 @@ class Trial:
         self.run_until(lambda: self.fleet.commits() >= goal)
 
     def recover(self):
-        self.run_until(lambda: len(self.client.describe_group(GROUP).members) == len(NAMES))
+        self.run_until(lambda: self.member_count() == len(NAMES))
         self.make_progress()
 
     def run_until(self, condition, feeding=True):
@@ -104,6 +107,9 @@ class Trial:
             return condition()
 
         eventually(turn, timeout_s=60)
+
+    def member_count(self):
+        return len(self.client.describe_group(GROUP).members)
 
     def copied(self):
         committed = self.client.all_committed(GROUP)

@@ -15,6 +15,9 @@ from kop.ledger.local.files import LEDGER_HEADER_SIZE
 from kop.spark.arrow import ARROW_BATCH_SIZE, read_task
 from kop.spark.options import Driver, read_options
 from kop.spark.planning import TASK_SIZE, plan_tasks
+from tests.support.batches import batch as plain_batch
+from tests.support.client import Client
+from tests.support.transactional import Transactor
 
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 NOW_MS = 1_700_000_000_123
@@ -96,6 +99,26 @@ def test_a_dataframe_on_a_running_broker_keeps_one_range_however_it_is_reused(sp
         assert table.where("offset = 0").union(table.where("offset > 1")).count() == 3
         assert table.join(table, "offset").count() == 4
         assert load(spark, broker.data_directory, "t").count() == 8
+
+
+def test_a_table_leaves_out_aborted_records_and_markers_and_stops_at_an_open_transaction(spark):
+    def rows():
+        table = load(spark, broker.data_directory, "t")
+        return sorted(map(tuple, table.selectExpr("offset", "string(value)").collect()))
+
+    with kop.Broker() as broker, Client(int(broker.bootstrap_servers.rpartition(":")[2])) as client:
+        topic = client.create_topic(name="t")
+        one, other = Transactor(client).start(), Transactor(client, v2=True).start()
+        one.write(topic, b"aborted")
+        other.write(topic, b"committed")
+        one.write(topic, b"aborted too")
+        one.abort()
+        other.commit()
+        one.write(topic, b"open")
+        client.append(topic, plain_batch(b"behind it"))
+        assert rows() == [(1, "committed")]
+        one.commit()
+        assert rows() == [(1, "committed"), (5, "open"), (6, "behind it")]
 
 
 def test_one_large_ledger_is_read_by_several_tasks_in_bounded_batches(spark, tmp_path):

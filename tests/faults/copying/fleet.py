@@ -1,6 +1,7 @@
 """Keeps copiers running as child processes, reads their diaries, and reads what they copied."""
 
 import json
+import signal
 import subprocess
 import sys
 
@@ -34,8 +35,10 @@ class Fleet:
 
     def supervise(self):
         for name in NAMES:
-            if name not in self.current or self.current[name].poll() is not None:
-                assert name not in self.current or self.current[name].returncode in (GAVE_UP_STATUS, -9), self.logs()
+            if name not in self.current:
+                self.launch(name)
+            elif (status := self.current[name].poll()) is not None:
+                assert status in (GAVE_UP_STATUS, -signal.SIGKILL), self.logs()
                 self.launch(name)
 
     def attempts(self):
