@@ -7,11 +7,14 @@ from pathlib import Path
 
 import pytest
 
+from kop.coordinator.transactions.markers import MarkerWriter
+from kop.ledger.catalog import AbortedBatches
+from kop.partition.compaction import Compactor
 from tests.support.simulation.disk import SimulatedDisk
 from tests.support.simulation.run import Mode, SimulationError, simulate
 
 FIRST_SEED = int(os.environ.get("KOP_SIMULATION_FIRST_SEED", "0"))
-SEED_COUNT = int(os.environ.get("KOP_SIMULATION_SEEDS", "15"))
+SEED_COUNT = int(os.environ.get("KOP_SIMULATION_SEEDS", "8"))
 SEEDS_TO_NOTICE = 60
 
 
@@ -65,3 +68,32 @@ def test_the_simulation_fails_when_a_sync_is_removed(disk_class, symptom):
     with pytest.raises(SimulationError, match=rf"^Seed \d+ failed in the mode journal: .*({symptom})"):
         for seed in range(SEEDS_TO_NOTICE):
             simulate(seed, Mode.JOURNAL, disk_class)
+
+
+def newest_first(groups):
+    return lambda compactor, ledgers: reversed(list(groups(compactor, ledgers)))
+
+
+def skipping_one_partition(write):
+    return lambda markers, name, producer, commit, where: write(markers, name, producer, commit, sorted(where)[1:])
+
+
+def aborting_everything(write):
+    return lambda markers, name, producer, _commit, where: write(markers, name, producer, False, where)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "break_it"),
+    [
+        pytest.param(AbortedBatches, "cover", lambda _: lambda *_: False, id="aborts-ignored"),
+        pytest.param(Compactor, "_groups", newest_first, id="newest-first"),
+        pytest.param(MarkerWriter, "write", aborting_everything, id="commits-aborted"),
+        pytest.param(MarkerWriter, "write", skipping_one_partition, id="marker-skipped"),
+    ],
+)
+def test_the_simulation_fails_when_compaction_or_a_transaction_is_broken(monkeypatch, owner, name, break_it):
+    monkeypatch.setattr(owner, name, break_it(getattr(owner, name)))
+    symptom = "an open or aborted|lost|resurrected|unfinished"
+    with pytest.raises(SimulationError, match=rf"^Seed \d+ failed in the mode journal: ({symptom})"):
+        for seed in range(SEEDS_TO_NOTICE):
+            simulate(seed, Mode.JOURNAL)

@@ -34,7 +34,7 @@ class CommittedReader:
         (result,) = fetch.results
         if result.error_code:
             raise FetchError(result.error_code)
-        self._take(result.batches, result.aborted)
+        self._take(_split(memoryview(b"".join(result.batches))), result.aborted)
         return self.offset >= result.stable_offset
 
     async def read_to_end(self, max_bytes=2**20):
@@ -58,3 +58,10 @@ class CommittedReader:
             elif not (header.attributes & TRANSACTIONAL and header.producer_id in aborting):
                 self.records += [record for record in records if record.offset >= self.offset]
             self.offset = last_offset + 1
+
+
+def _split(data):
+    while data:
+        size = read_header(data).size
+        yield data[:size]
+        data = data[size:]

@@ -36,9 +36,10 @@ _VALUE = struct.Struct(">qqq")
 class Session:
     """The clients' connection to one life of the broker."""
 
-    def __init__(self, service, groups, history, random):
+    def __init__(self, service, coordinators, history, random):
         self.service = service
-        self.groups = groups
+        self.coordinators = coordinators
+        self.groups = coordinators.groups
         self.history = history
         self.random = random
         self.is_ending = False
@@ -53,7 +54,7 @@ class Session:
             raise asyncio.CancelledError
 
     def topics(self):
-        topics = [topic for topic in self.service.topics if not topic.is_internal]
+        topics = [topic for topic in self.service.topics if topic.name.local_name in PARTITIONS]
         self.history.topics_listed({topic.id for topic in topics})
         return topics
 

@@ -33,6 +33,9 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def _process_events(self, _events):
         """There are no sockets."""
 
+    def _write_to_self(self):
+        """There is no other thread to be woken by. An abandoned generator's finalizer comes this way."""
+
     def discard(self):
         """Unwinds every task now. Left to the garbage collector, their `finally` blocks would run in a later life."""
         self.set_exception_handler(lambda _loop, _context: None)

@@ -14,12 +14,13 @@ from kop.coordinator.service import Coordinators
 from kop.errors import DamageError, StartupError, StorageError
 from kop.server import Server
 from kop.system import System
-from tests.support.simulation import clients
+from tests.support.simulation import clients, keyed_clients
 from tests.support.simulation.database import SimulatedConnection
 from tests.support.simulation.device import Device
 from tests.support.simulation.disk import SimulatedDisk
 from tests.support.simulation.faults import Crash, Faults
 from tests.support.simulation.history import History
+from tests.support.simulation.keyed_history import KeyedHistory
 from tests.support.simulation.loop import SteppedWorker, VirtualClock, VirtualLoop
 
 _DIRECTORY = Path("/simulated")
@@ -79,6 +80,10 @@ class _Simulation:
         )
         places = [(clients.KEPT, 0), (clients.KEPT, 0), (clients.KEPT, 1), (clients.KEPT, 2), (clients.PASSING, 1)]
         self._producers = [clients.Producer(*place) for place in places]
+        self._keyed = KeyedHistory(self._history.violations)
+        # A transaction spans logs, and in this mode each log loses a suffix of its own.
+        self._has_keyed_clients = mode is not Mode.NO_JOURNAL_POWER_LOSS
+        self._keyed_writers = keyed_clients.writers(self._keyed) if self._has_keyed_clients else []
 
     def run(self):
         with closing(self._database), self._environment():
@@ -104,6 +109,8 @@ class _Simulation:
             "kop.partition.snapshots.SNAPSHOT_INTERVAL_MS": random.choice([300, 60_000]),
             "kop.ledger.open_ledger._QUICK_TO_SEAL_BYTES": random.choice([0, 2**20]),
             "kop.ledger.index.INDEX_INTERVAL": 1000,
+            "kop.partition.compaction.MAX_KEY_MAP_BYTES": random.choice([700, 2**20]),
+            "kop.partition.compaction._READ_SIZE": random.choice([500, 2**16]),
         }.items():
             stack.enter_context(patch(name, value))
         logger = logging.getLogger("kop")
@@ -184,12 +191,16 @@ class _Simulation:
             lambda: f"no progress after the faults stopped: from {before} to {self._progress()}",
         )
         await life.end_clients()
+        if self._has_keyed_clients:
+            await keyed_clients.audit(life.session, self._keyed)
         await _until(lambda: not self._leaks(life), lambda: f"files leaked or are missing: {self._leaks(life)}")
         await life.stop()
 
     async def _audit_and_stop(self, life):
         assert await life.start(), "the broker does not start"
         await clients.audit(life.session)
+        if self._has_keyed_clients:
+            await keyed_clients.audit(life.session, self._keyed)
         await life.stop()
         journals = self._device.directories[_DIRECTORY / "journal"].files
         assert len(journals) <= 1, f"journal files leaked: {list(journals)}"
@@ -207,10 +218,14 @@ class _Simulation:
             life.spawn(producer.run(session, typical_pause_ms=session.random.choice([40, 300, 300])))
         for group in clients.GROUPS:
             life.spawn(clients.commit_offsets(session, group))
+        if self._has_keyed_clients:
+            life.spawn(keyed_clients.keep_reading(session, self._keyed))
+            for writer in self._keyed_writers:
+                life.spawn(writer.run(session))
 
     def _progress(self):
         commits = [self._history.commits_shown[group] for group in clients.GROUPS]
-        return [producer.acknowledged for producer in self._producers] + commits
+        return [producer.acknowledged for producer in self._producers + self._keyed_writers] + commits
 
     def _leaks(self, life):
         partitions = life.server.service.topics.partitions()
@@ -243,7 +258,7 @@ class _Life:
             self._history.expect(not isinstance(error.__cause__, DamageError), f"damage: {error}")
             return False
         self._coordinators = coordinators
-        self.session = clients.Session(self.server.service, coordinators.groups, self._history, self.faults.random)
+        self.session = clients.Session(self.server.service, coordinators, self._history, self.faults.random)
         return True
 
     def spawn(self, work):
