@@ -25,6 +25,7 @@ _KAFKA = {
     "group.consumer.heartbeat.interval.ms": 100,
     "group.consumer.min.heartbeat.interval.ms": 100,
     "group.min.session.timeout.ms": MIN_SESSION_TIMEOUT_MS,
+    "log.cleaner.backoff.ms": 100,
     "log.retention.ms": -1,
     "log.retention.check.interval.ms": 100,
     "log.initial.task.delay.ms": 100,
