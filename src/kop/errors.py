@@ -1,5 +1,7 @@
 """Every error that kop raises on purpose. Each message is one sentence that an operator or a client can act on."""
 
+from collections.abc import Sequence
+
 
 class KopError(Exception):
     """The base of kop's errors. Anything else that escapes is a bug."""
@@ -73,7 +75,16 @@ class CorruptBatchError(KopError):
     """A batch fails its checksum or its framing, as after damage in transit."""
 
 
-class InvalidBatchError(KopError):
+class RecordsRefusedError(KopError):
+    """A batch is refused, perhaps because of particular records."""
+
+    def __init__(self, message: str, faults: Sequence[tuple[int, str]] = ()) -> None:
+        super().__init__(message)
+        self.faults = faults
+        """Each such record's place in the batch, and what is wrong with it."""
+
+
+class InvalidBatchError(RecordsRefusedError):
     """A batch arrived whole but breaks the rules of its format."""
 
 
@@ -81,7 +92,7 @@ class BatchTooLargeError(KopError):
     """A batch is larger than allowed, as sent or once inflated."""
 
 
-class InvalidTimestampError(KopError):
+class InvalidTimestampError(RecordsRefusedError):
     """A record's timestamp is not acceptable."""
 
 

@@ -32,7 +32,10 @@ cdef _check_size(BatchHeader header, rules)
 )
 cdef ValidBatch _check_records(batch, Reader reader, BatchHeader header, rules, long long now_ms)
 
-cdef _check_timestamps(long long earliest, long long latest, rules, long long now_ms)
+cdef bint _is_timely(long long timestamp, rules, long long now_ms) except -1
+
+@cython.locals(index=cython.longlong)
+cdef _refuse_records(RecordScanner records, rules, long long now_ms)
 
 @cython.locals(out=bytearray, count=cython.longlong)
 cdef bytearray _renumbered(RecordScanner records)

@@ -27,6 +27,7 @@ from kop.records.batch import (
 from kop.records.reader import Reader
 from kop.records.rules import BatchRules
 
+_MAX_NAMED_FAULTS = 10_000
 _MAX_RENUMBERED_RECORDS = 100_000
 _SMALLEST_MESSAGE = 14  # Of format 0. Kafka calls any shorter length corrupt.
 
@@ -121,13 +122,13 @@ def _check_records(
         numbered = numbered and records.offset_delta == count
         keyed = keyed and records.key_size >= 0
         count += 1
-    if not keyed and rules.requires_keys:
-        raise InvalidBatchError("A compacted topic takes no record without a key.")
+    if (not keyed and rules.requires_keys) or not (
+        _is_timely(earliest, rules, now_ms) and _is_timely(latest, rules, now_ms)
+    ):
+        _refuse_records(RecordScanner(batch, header, rules.max_inflated_size), rules, now_ms)
     if rules.log_append_time:
         header.attributes |= LOG_APPEND_TIME
         latest = now_ms
-    else:
-        _check_timestamps(earliest, latest, rules, now_ms)
     mended = header.max_timestamp != latest or header.attributes != claimed_attributes
     header.max_timestamp = latest
     if not numbered:
@@ -139,11 +140,27 @@ def _check_records(
     return ValidBatch(batch, header, records.records_end)
 
 
-def _check_timestamps(earliest: int, latest: int, rules: BatchRules, now_ms: int) -> None:
-    if latest > now_ms and latest - now_ms > rules.max_timestamp_lead_ms:
-        raise InvalidTimestampError(f"The timestamp {latest} is over {rules.max_timestamp_lead_ms} ms in the future.")
-    if earliest < now_ms - rules.max_timestamp_lag_ms:
-        raise InvalidTimestampError(f"The timestamp {earliest} is over {rules.max_timestamp_lag_ms} ms in the past.")
+def _is_timely(timestamp: int, rules: BatchRules, now_ms: int) -> bool:
+    if timestamp > now_ms:
+        return timestamp - now_ms <= rules.max_timestamp_lead_ms or rules.log_append_time
+    return timestamp == -1 or timestamp >= now_ms - rules.max_timestamp_lag_ms or rules.log_append_time
+
+
+def _refuse_records(records: RecordScanner, rules: BatchRules, now_ms: int) -> None:
+    """Names the records at fault, so that a client can tell them from the rest of their batch (KIP-467)."""
+    faults: list[tuple[int, str]] = []
+    untimely = None
+    index = 0
+    while records.next_record():
+        fault = None
+        if records.key_size < 0 and rules.requires_keys:
+            fault = "A compacted topic takes no record without a key."
+        elif not _is_timely(records.timestamp, rules, now_ms):
+            fault = untimely = "A timestamp is further from the broker's clock than the topic allows."
+        if fault is not None and len(faults) < _MAX_NAMED_FAULTS:
+            faults.append((index, fault))
+        index += 1
+    raise InvalidTimestampError(untimely, faults) if untimely else InvalidBatchError(faults[0][1], faults)
 
 
 def _renumbered(records: RecordScanner) -> bytearray:

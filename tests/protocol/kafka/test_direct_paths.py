@@ -48,6 +48,7 @@ def test_produce(version, data):
                 "log_start_offset": offsets,
             }
             fields = data.draw(st.fixed_dictionaries({**strategies, "error_message": st.none() | st.text()}))
+            fields["record_errors"] = data.draw(st.lists(st.tuples(st.integers(0, 99), st.text()), max_size=2))
             for name, value in fields.items():
                 setattr(write, name, value)
             partitions.append(topic_class.PartitionProduceResponse(index=write.index, **fields))

@@ -7,7 +7,7 @@ from kop.records.reader cimport Reader
 @cython.final
 cdef class PartitionWrite:
     cdef public long long index, error_code, base_offset, log_append_time_ms, log_start_offset
-    cdef public object records, error_message
+    cdef public object records, error_message, record_errors
 
 
 @cython.final

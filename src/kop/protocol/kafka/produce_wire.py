@@ -1,5 +1,7 @@
 """Produce, read and written directly: batches stay views of the receive buffer."""
 
+from collections.abc import Sequence
+
 from kop.protocol.kafka.wire import WireReader, WireWriter
 
 
@@ -11,6 +13,7 @@ class PartitionWrite:
         self.records = records
         self.error_code = 0
         self.error_message: str | None = None
+        self.record_errors: Sequence[tuple[int, str]] = ()
         self.base_offset = -1
         self.log_append_time_ms = -1
         self.log_start_offset = -1
@@ -54,7 +57,11 @@ class ProduceRequest:
                 if self.version >= 5:
                     out.int64(write.log_start_offset)
                 if self.version >= 8:
-                    out.count(0)  # Errors of single records.
+                    out.count(len(write.record_errors))
+                    for batch_index, message in write.record_errors:
+                        out.int32(batch_index)
+                        out.string(message)
+                        out.no_tags()
                     out.string(write.error_message)
                 out.no_tags()
             out.no_tags()

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from functools import partial
 
-from kop.errors import InvalidTopicError, KopError, StorageError
+from kop.errors import InvalidTopicError, KopError, RecordsRefusedError, StorageError
 from kop.partition.partition import Partition
 from kop.protocol.kafka.api import Body, Exchange, Peer, RequestContext
 from kop.protocol.kafka.codec import Messages
@@ -110,6 +110,7 @@ class ProduceExchange(Exchange):
         self._failure = error.with_traceback(None)
         write.error_code = error_code(error, knows_storage_error=self._request.version >= 4)
         write.error_message = error_message(error)
+        write.record_errors = error.faults if isinstance(error, RecordsRefusedError) else ()
         write.base_offset = write.log_append_time_ms = -1
 
 
