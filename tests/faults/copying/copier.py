@@ -1,8 +1,10 @@
 """A program that copies one topic to another exactly once, and notes in a diary what it tries and what it is told."""
 
+import faulthandler
 import itertools
 import json
 import random
+import signal
 import sys
 from pathlib import Path
 
@@ -17,6 +19,7 @@ _SESSION = {"session.timeout.ms": 2000, "heartbeat.interval.ms": 100, "fetch.err
 _TRANSACTION_TIMEOUT_MS = 2000
 _RECORDS_PER_TRANSACTION = 5
 _SHARE_ABORTED = 0.2
+_STALL_S = 6
 
 
 class Copier:
@@ -31,10 +34,14 @@ class Copier:
         self._membership = None
 
     def run(self):
+        faulthandler.register(signal.SIGALRM, chain=True)
+        signal.alarm(_STALL_S)
         _retry(self._producer.init_transactions)
         _retry(lambda: self._producer.list_topics(self._sink), whatever_the_error=True)
         self._consumer.subscribe([self._source], on_assign=self._reassigned, on_revoke=self._reassigned)
         for count in itertools.count():
+            # After a broker's restart, librdkafka can wait for ever with no request under way. The alarm ends that.
+            signal.alarm(_STALL_S)
             self._gather()
             if self._held:
                 self._attempt(f"{Path(self._diary.name).stem}.{count}")

@@ -38,7 +38,7 @@ class Fleet:
             if name not in self.current:
                 self.launch(name)
             elif (status := self.current[name].poll()) is not None:
-                assert status in (GAVE_UP_STATUS, -signal.SIGKILL), self.logs()
+                assert status in (GAVE_UP_STATUS, -signal.SIGKILL, -signal.SIGALRM), self.logs()
                 self.launch(name)
 
     def attempts(self):
