@@ -1,33 +1,24 @@
 """Apache Kafka's Java client against kop, both on their default settings."""
 
-import subprocess
 from collections import defaultdict
-from pathlib import Path
 
 import pytest
 
+from tests.interop.programs import SOURCES, java, run
 from tests.support.batches import CODECS, read_batches
 from tests.support.client import unique_name
 from tests.support.group_client import GroupClient
-from tests.support.kop_process import KopProcess
-from tests.support.peers import KAFKA_VERSION, SIMPLE_LOGGER, maven_classpath, required_program
+from tests.support.peers import KAFKA_VERSION, SIMPLE_LOGGER, maven_classpath
 
-PROGRAM = Path(__file__).parent / "java" / "GroupRoundTrip.java"
+PROGRAM = SOURCES / "java" / "GroupRoundTrip.java"
 RECORDS_PER_ROUND = 2000
-
-
-@pytest.fixture(scope="module")
-def broker(tmp_path_factory):
-    with KopProcess(tmp_path_factory.mktemp("kop")) as started:
-        yield started
 
 
 def round_trip(broker, topic, group, *producer_settings):
     """The records that the program printed under each heading, as partition, offset and value."""
     classpath = maven_classpath("java-client", [f"org.apache.kafka:kafka-clients:{KAFKA_VERSION}", SIMPLE_LOGGER])
-    java = [required_program("java"), "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", classpath, PROGRAM]
     arguments = [broker.bootstrap_servers, topic.name, group, str(RECORDS_PER_ROUND), *producer_settings]
-    program = subprocess.run([*java, *arguments], capture_output=True, text=True, timeout=120)
+    program = run(java(classpath, PROGRAM, *arguments))
     assert program.returncode == 0, program.stderr
     assert " ERROR " not in program.stderr
     printed = defaultdict(list)
