@@ -2,6 +2,9 @@
 
 import json
 import struct
+import sys
+from array import array
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +21,22 @@ def check_version(found: int, known: int, what: str) -> None:
         raise NewerFormatError(
             f"{what} has format version {found}, but this release of kop knows only up to {known}: upgrade kop."
         )
+
+
+def pack_int64s(columns: "Iterable[array[int]]") -> bytes:
+    """Columns of equal length, big-endian, one after the other."""
+    joined = sum(columns, array("q"))
+    if sys.byteorder == "little":
+        joined.byteswap()
+    return joined.tobytes()
+
+
+def unpack_int64s(data: bytes | memoryview, columns: int) -> "list[array[int]]":
+    joined = array("q", bytes(data))
+    if sys.byteorder == "little":
+        joined.byteswap()
+    rows = len(joined) // columns
+    return [joined[column * rows : (column + 1) * rows] for column in range(columns)]
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,7 +39,7 @@ class CatalogPublisher:
                 if partition in self._packed and partition not in changed:
                     packed[partition] = self._packed[partition]
                     continue
-                packed[partition] = _describe(topic, index, partition).pack()
+                packed[partition] = _pack(topic, index, partition)
                 repacked += 1
                 if repacked % _PARTITIONS_PER_TURN == 0:
                     await asyncio.sleep(0)
@@ -47,12 +47,14 @@ class CatalogPublisher:
         return pack_catalog(packed.values())
 
 
-def _describe(topic: Topic, index: int, partition: Partition) -> PublishedPartition:
+def _pack(topic: Topic, index: int, partition: Partition) -> bytes:
     name, topic_id = str(topic.name), topic.id.hex
     try:
         managed = partition.log
     except KopError as error:
-        return PublishedPartition(name, topic_id, index, loading=partition.loading is not None, problem=str(error))
+        return PublishedPartition(
+            name, topic_id, index, loading=partition.loading is not None, problem=str(error)
+        ).pack()
     start, end, stable = managed.chain.start_offset, managed.end_offset, partition.stable_offset
-    aborted = tuple(partition.aborted_between(start, stable))
-    return PublishedPartition(name, topic_id, index, start, end, stable, managed.chain.ledgers, aborted=aborted)
+    published = PublishedPartition(name, topic_id, index, start, end, stable, managed.chain.ledgers)
+    return published.pack(partition.state.transactions.aborted_columns(end))

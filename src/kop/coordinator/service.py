@@ -1,6 +1,7 @@
 """Starts and stops the coordinators of one broker."""
 
 import asyncio
+from functools import partial
 
 from kop.broker.service import BrokerInfo, BrokerService
 from kop.broker.topics import Topic
@@ -42,7 +43,9 @@ class Coordinators:
         topic = await broker.ensure_topic(broker.names.offsets_topic, broker.settings.offsets_topic_num_partitions)
         for index in range(len(topic.partitions)):
             partition = broker.owned_partition(topic, index)
-            self._shards.append(Shard(partition, broker.clock, self._new_machine, _replay_for_groups))
+            self._shards.append(
+                Shard(partition, broker.clock, partial(self._new_machine, partition), _replay_for_groups)
+            )
             self._transaction_shards.append(self._transaction_shard(partition))
         broker.topics.deletion_listeners.append(self._topic_deleted)
 
@@ -72,8 +75,10 @@ class Coordinators:
         shard: Shard[TransactionMachine] = Shard(partition, self._broker.clock, new_machine, _replay_for_transactions)
         return shard
 
-    def _new_machine(self) -> GroupMachine:
-        return GroupMachine(self._broker.settings, self._quotas, self._topics)
+    def _new_machine(self, partition: Partition) -> GroupMachine:
+        machine = GroupMachine(self._broker.settings, self._quotas, self._topics)
+        machine.is_in_transaction = lambda producer_id: producer_id in partition.state.transactions.open
+        return machine
 
     def _topic_deleted(self, _: Topic) -> None:
         for shard in self._shards:

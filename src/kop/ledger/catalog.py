@@ -1,12 +1,15 @@
 """What a broker tells direct readers: each partition's ledgers, and how far they may be read."""
 
 import json
+from array import array
+from base64 import b64decode, b64encode
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
+from kop.formats import pack_int64s, unpack_int64s
 from kop.ledger.chain import LedgerInfo
 
 
@@ -34,13 +37,17 @@ class PublishedPartition:
     """Why the partition cannot be read. While it is loading or has a problem, its offsets mean nothing."""
     aborted: tuple[AbortedRange, ...] = ()
 
-    def pack(self) -> bytes:
-        return json.dumps(self, default=_fields, separators=(",", ":")).encode()
+    def pack(self, aborted_columns: "Sequence[array[int]] | None" = None) -> bytes:
+        """A broker gives the aborted ranges as it keeps them, a column for each field, because there can be many."""
+        columns = aborted_columns or [array("q", column) for column in zip(*self.aborted, strict=True)]
+        aborted = b64encode(pack_int64s(columns)).decode()
+        return json.dumps(_fields(self) | {"aborted": aborted}, default=_fields, separators=(",", ":")).encode()
 
     @classmethod
     def unpack(cls, fields: dict[str, Any]) -> Self:
         ledgers = tuple(LedgerInfo(**ledger) for ledger in fields["ledgers"])
-        return cls(**{**fields, "ledgers": ledgers, "aborted": tuple(map(AbortedRange._make, fields["aborted"]))})
+        aborted = map(AbortedRange, *unpack_int64s(b64decode(fields["aborted"]), len(AbortedRange._fields)))
+        return cls(**{**fields, "ledgers": ledgers, "aborted": tuple(aborted)})
 
 
 def _fields(value: PublishedPartition | LedgerInfo) -> dict[str, Any]:

@@ -33,6 +33,9 @@ cdef class EntryScanner:
     @cython.locals(reader=Reader, size=cython.longlong)
     cpdef bint next_entry(self) except -1
 
+    @cython.locals(reader=Reader, _part=int)
+    cpdef bint next_payload(self) except -1
+
     cpdef payload(self)
 
     @cython.locals(reader=Reader, end=cython.longlong, key=cython.longlong, value=cython.longlong)

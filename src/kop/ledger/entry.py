@@ -98,6 +98,19 @@ class EntryScanner:
             raise MalformedError("an entry has no index, or runs past its frame")
         return True
 
+    def next_payload(self) -> bool:
+        """As `next_entry`, but it finds the payload alone, and leaves the metadata unread."""
+        reader = self.reader
+        self.frame_start = reader.position = self.frame_end
+        if reader.position == reader.end:
+            return False
+        self.frame_end = self.frame_start + 8 + reader.uint32()
+        for _part in range(2):  # Each has a magic and a checksum before its size, in one order or the other.
+            reader.position += 6
+            reader.skip(reader.uint32())
+        self.payload_start = reader.position
+        return True
+
     def payload(self) -> memoryview:
         return self.reader.view[self.payload_start : self.frame_end]
 
@@ -187,7 +200,7 @@ def gather_payloads(frames: memoryview) -> list[memoryview]:
     target = frames
     gathered = []
     start = end = 0
-    while entries.next_entry():
+    while entries.next_payload():
         size = entries.frame_end - entries.payload_start
         if size < _GATHER_BELOW and start < end:
             target[end : end + size] = target[entries.payload_start : entries.frame_end]

@@ -1,12 +1,11 @@
 """A ledger's sparse index, by offset and by time. It can be rebuilt from the entries and is never trusted over them."""
 
-import sys
 from array import array
 from bisect import bisect_left, bisect_right
 from typing import NamedTuple, Self
 
 from kop.errors import MalformedError
-from kop.formats import BinaryFormat
+from kop.formats import BinaryFormat, pack_int64s, unpack_int64s
 from kop.ledger.entry import EntryScanner
 
 INDEX_INTERVAL = 32 * 1024
@@ -52,22 +51,18 @@ class LedgerIndex:
         return Point(self._offsets[number], self._positions[number])
 
     def pack(self) -> bytes:
-        columns = self._offsets + self._positions + self._earlier_timestamps
-        if sys.byteorder == "little":
-            columns.byteswap()
-        return _FORMAT.pack(columns.tobytes())
+        return _FORMAT.pack(pack_int64s((self._offsets, self._positions, self._earlier_timestamps)))
 
     @classmethod
     def unpack(cls, data: bytes, length: int, where: str) -> Self:
         """Keeps the points that lie within the ledger's `length`. Raises DamageError."""
-        columns = array("q", _FORMAT.unpack(data, where))
-        if sys.byteorder == "little":
-            columns.byteswap()
-        count = len(columns) // 3
-        kept = max(bisect_left(columns[count : 2 * count], length), 1)
+        offsets, positions, timestamps = unpack_int64s(_FORMAT.unpack(data, where), 3)
+        kept = max(bisect_left(positions, length), 1)
         index = cls(0)
         index._offsets, index._positions, index._earlier_timestamps = (
-            columns[column * count : column * count + kept] for column in range(3)
+            offsets[:kept],
+            positions[:kept],
+            timestamps[:kept],
         )
         index.next_point_at = index._positions[-1] + INDEX_INTERVAL
         return index

@@ -146,7 +146,7 @@ class ManagedLedger:
         async with self._changing():
             ledgers = self.chain.ledgers
             at = ledgers.index(old[0]) if old[0] in ledgers else len(ledgers)
-            if ledgers[at : at + len(old)] != tuple(old):
+            if ledgers[at : at + len(old)] != tuple(old) or not old[-1].sealed:
                 await self._delete_ledgers([new])
                 return False
             ledgers = (*ledgers[:at], new, *ledgers[at + len(old) :])

@@ -54,8 +54,9 @@ class Compactor:
             is_old_enough = (
                 not self._compaction.min_lag_ms or self._now_ms - ledger.newest_ms >= self._compaction.min_lag_ms
             )
-            is_settled = ledger.sealed and ledger.end_offset <= stable_offset and is_old_enough
-            return is_settled or ledger.end_offset <= self._mapped_to
+            is_settled = ledger.end_offset <= stable_offset and is_old_enough
+            # An open ledger that has confirmed nothing yet ends where the clean ones do.
+            return ledger.sealed and (is_settled or ledger.end_offset <= self._mapped_to)
 
         ledgers = list(takewhile(may_compact, self._managed.chain.ledgers))
         if not self._is_due(ledgers):

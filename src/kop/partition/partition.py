@@ -161,7 +161,7 @@ class Partition:
 
     def expect_retry(self, header: BatchHeader) -> None:
         """Notes a batch that was refused for now, so that the producer's later ones cannot overtake it."""
-        if header.producer_id >= 0 and (self._writable is None or header.producer_id not in self.state.producers):
+        if header.producer_id >= 0 and (self._state is None or header.producer_id not in self._state.producers):
             self._first_attempts.begin(header)
 
     def check_marker(self, marker: Marker) -> None:

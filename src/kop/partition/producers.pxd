@@ -17,6 +17,7 @@ cdef class Producer:
 @cython.final
 cdef class Producers:
     cdef readonly object by_id
+    cdef public object spared
 
     @cython.locals(producer=Producer, sequence=cython.longlong, expected=cython.longlong, is_same_epoch=bint)
     cpdef check(self, BatchHeader header)

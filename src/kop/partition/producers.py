@@ -1,6 +1,7 @@
 """What a partition remembers of its idempotent producers, so that a batch sent twice is stored once."""
 
 from collections import OrderedDict
+from collections.abc import Container
 from struct import Struct
 from typing import Self
 
@@ -38,6 +39,7 @@ class Producer:
 class Producers:
     def __init__(self) -> None:
         self.by_id: OrderedDict[int, Producer] = OrderedDict()  # Longest silent first.
+        self.spared: Container[int] = ()  # Those with a transaction open are never forgotten.
 
     def __contains__(self, producer_id: int) -> bool:
         return producer_id in self.by_id
@@ -66,7 +68,7 @@ class Producers:
         if producer is None:
             producer = self.by_id[header.producer_id] = Producer(header.producer_epoch)
             if len(self.by_id) > MAX_PRODUCERS:
-                self.by_id.popitem(last=False)
+                self._forget_longest_silent(header.producer_id)
         elif producer.epoch != header.producer_epoch:
             producer.epoch, producer.batches = header.producer_epoch, []
         producer.last_write_ms, producer.last_timestamp = now_ms, header.max_timestamp
@@ -79,8 +81,20 @@ class Producers:
 
     def expire(self, silent_since_ms: int) -> None:
         """Goes by the broker's clock, never by the timestamps that clients send."""
-        while self.by_id and next(iter(self.by_id.values())).last_write_ms < silent_since_ms:
-            self.by_id.popitem(last=False)
+        silent = []
+        for producer_id, producer in self.by_id.items():
+            if producer.last_write_ms >= silent_since_ms:
+                break
+            silent.append(producer_id)
+        for producer_id in silent:
+            if producer_id not in self.spared:
+                del self.by_id[producer_id]
+
+    def _forget_longest_silent(self, newcomer: int) -> None:
+        for producer_id in self.by_id:
+            if producer_id not in self.spared and producer_id != newcomer:
+                del self.by_id[producer_id]
+                return
 
     def pack(self) -> bytes:
         parts = []

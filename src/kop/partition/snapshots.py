@@ -32,6 +32,7 @@ class PartitionState:
     ) -> None:
         self.producers = producers
         self.transactions = transactions
+        producers.spared = transactions.open
         self._bytes_since_snapshot = 0
         self._managed = managed
         self._snapshot_offset = snapshot_offset

@@ -1,12 +1,12 @@
 """The transactions that one partition has records of: which are open, and which were aborted."""
 
-import sys
 from array import array
 from bisect import bisect_left
 from struct import Struct
 from typing import NamedTuple, Self
 
 from kop.errors import InvalidTransactionStateError
+from kop.formats import pack_int64s, unpack_int64s
 from kop.ledger.catalog import AbortedRange
 from kop.records.markers import Marker
 from kop.records.reader import Reader
@@ -72,17 +72,19 @@ class Transactions:
                 break
         return found
 
+    def aborted_columns(self, end_offset: int) -> "list[array[int]]":
+        """The fields of every `AbortedRange` whose marker lies before the offset."""
+        count = bisect_left(self._last_offsets, end_offset)
+        return [column[:count] for column in (self._producer_ids, self._first_offsets, self._last_offsets)]
+
     def forget_aborted_before(self, offset: int) -> None:
         count = bisect_left(self._last_offsets, offset)
         for column in self._columns():
             del column[:count]
 
     def pack(self) -> bytes:
-        aborted = sum(self._columns(), array("q"))
-        if sys.byteorder == "little":
-            aborted.byteswap()
         opened = (_OPEN.pack(producer_id, *each) for producer_id, each in self.open.items())
-        return b"".join([_COUNTS.pack(len(self.open), len(self._floors)), *opened, aborted.tobytes()])
+        return b"".join([_COUNTS.pack(len(self.open), len(self._floors)), *opened, pack_int64s(self._columns())])
 
     @classmethod
     def unpack(cls, reader: Reader) -> Self:
@@ -90,10 +92,9 @@ class Transactions:
         open_count, aborted_count = _COUNTS.unpack(reader.take(_COUNTS.size))
         for opened in _OPEN.iter_unpack(reader.take(open_count * _OPEN.size)):
             transactions.write(*opened)
-        for column in transactions._columns():
-            column.frombytes(reader.take(aborted_count * column.itemsize))
-            if sys.byteorder == "little":
-                column.byteswap()
+        stored = unpack_int64s(reader.take(aborted_count * _COLUMNS * 8), _COLUMNS)
+        for column, values in zip(transactions._columns(), stored, strict=True):
+            column.extend(values)
         return transactions
 
     def _columns(self) -> "tuple[array[int], ...]":

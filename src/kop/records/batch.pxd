@@ -42,11 +42,20 @@ cdef class RecordScanner:
     cpdef copy_record(self, bytearray out, long long timestamp_delta, long long offset_delta)
 
     @cython.locals(base=cython.longlong, delta=cython.longlong)
-    cdef _read_timestamp(self)
+    cdef inline _read_timestamp(self)
 
     @cython.locals(reader=Reader)
-    cdef _read_pair(self)
+    cdef inline _read_pair(self)
 
 
 @cython.locals(header=BatchHeader, records=RecordScanner)
 cpdef find_record(batch, long long timestamp, long long from_offset)
+
+@cython.locals(at=Py_ssize_t)
+cdef bint _is_short(Reader reader) except -1
+
+@cython.locals(at=Py_ssize_t, value=Py_ssize_t)
+cdef Py_ssize_t _varint(Reader reader) except? -99
+
+@cython.locals(at=Py_ssize_t)
+cdef Py_ssize_t _skip(Reader reader, Py_ssize_t size) except -1

@@ -1,3 +1,4 @@
+# cython: wraparound=False, initializedcheck=False
 """Kafka's record batch (magic 2): its header, and a walk over its records that makes no object for each."""
 
 from struct import Struct
@@ -150,16 +151,16 @@ class RecordScanner:
                 raise MalformedError("bytes follow the batch's last record")
             return False
         self.remaining -= 1
-        size = reader.varint()
+        size = _varint(reader)
         if not 0 < size <= reader.end - reader.position:
             raise MalformedError(f"a record cannot have {size} bytes")
         self.record_end = reader.end = reader.position + size
         reader.position += 1  # Record attributes, which have no use.
         self._read_timestamp()
-        self.offset_delta = reader.varint()
+        self.offset_delta = _varint(reader)
         self.body_start = reader.position
         self._read_pair()
-        self.headers_left = reader.varint()
+        self.headers_left = _varint(reader)
         if self.headers_left < 0:
             raise MalformedError("a record has a negative number of headers")
         return True
@@ -185,17 +186,46 @@ class RecordScanner:
 
     def _read_timestamp(self) -> None:
         base = self.header.base_timestamp
-        delta = self.timestamp_delta = self.reader.varlong()
+        delta = self.timestamp_delta = _varint(self.reader) if _is_short(self.reader) else self.reader.varlong()
         if (delta > 0 and base > _MAX_INT64 - delta) or (delta < 0 and base < -_MAX_INT64 - 1 - delta):
             raise MalformedError("a record's timestamp does not fit 64 bits")
         self.timestamp = self.header.max_timestamp if self.log_append_time else base + delta
 
     def _read_pair(self) -> None:
         reader = self.reader
-        self.key_size = max(reader.varint(), -1)
-        self.key_start = reader.skip(self.key_size) if self.key_size > 0 else reader.position
-        self.value_size = max(reader.varint(), -1)
-        self.value_start = reader.skip(self.value_size) if self.value_size > 0 else reader.position
+        self.key_size = max(_varint(reader), -1)
+        self.key_start = _skip(reader, self.key_size)
+        self.value_size = max(_varint(reader), -1)
+        self.value_start = _skip(reader, self.value_size)
+
+
+# The usual cases of Reader's methods, here so that the C compiler can inline them into the loop over records.
+
+
+def _is_short(reader: Reader) -> bool:
+    at = reader.position
+    return at + 1 < reader.end and (reader.data[at] < 128 or reader.data[at + 1] < 128)
+
+
+def _varint(reader: Reader) -> int:
+    at = reader.position
+    if at < reader.end and reader.data[at] < 128:
+        value = reader.data[at]
+        reader.position = at + 1
+    elif at + 1 < reader.end and reader.data[at + 1] < 128:
+        value = reader.data[at] - 128 + reader.data[at + 1] * 128
+        reader.position = at + 2
+    else:
+        return reader.varint()
+    return (value >> 1) ^ -(value & 1)
+
+
+def _skip(reader: Reader, size: int) -> int:
+    at = reader.position
+    if size > reader.end - at:
+        return reader.skip(size)
+    reader.position = at + max(size, 0)
+    return at
 
 
 def find_record(batch: memoryview, timestamp: int, from_offset: int) -> tuple[int, int] | None:

@@ -40,7 +40,7 @@ cdef class Reader:
     @cython.locals(value=cython.ulonglong, start=Py_ssize_t)
     cpdef Py_ssize_t uvarint(self) except? -99
 
-    @cython.locals(at=Py_ssize_t, value=cython.longlong)
+    @cython.locals(value=cython.longlong)
     cpdef Py_ssize_t varint(self) except? -99
 
     @cython.locals(value=cython.ulonglong, half=cython.longlong)

@@ -72,7 +72,7 @@ class Reader:
 
     def uvarint(self) -> int:
         start = self.position
-        if self.end - start >= 2:  # Nearly every varint in a record has one or two bytes.
+        if self.end - start >= 2:  # Nearly every varint has one or two bytes.
             value = self.data[start]
             if value < 128:
                 self.position = start + 1
@@ -86,12 +86,7 @@ class Reader:
         return value
 
     def varint(self) -> int:
-        at = self.position
-        if at < self.end and self.data[at] < 128:
-            self.position = at + 1
-            value = self.data[at]
-        else:
-            value = self.uvarint()
+        value = self.uvarint()
         return -(value >> 1) - 1 if value & 1 else value >> 1
 
     def varlong(self) -> int:

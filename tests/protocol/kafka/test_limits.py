@@ -90,7 +90,7 @@ def test_a_fetch_response_has_a_limit_of_the_brokers_own():
     with broker_and_client(journalSyncData=False) as (_, client):
         topic = client.create_topic(5)
         for partition in range(5):
-            client.append(topic, batch(bytes(5_000_000)), partition=partition)
+            client.append(topic, batch(bytes(MAX_FETCH_BYTES // 3)), partition=partition)
         reply = client.call("Fetch", 12, topics=[fetch_topic(topic, dict.fromkeys(range(5), 0), 2**31 - 1)])
         assert 0 < sum(len(result.records) for result in fetched_partitions(reply).values()) <= MAX_FETCH_BYTES
 

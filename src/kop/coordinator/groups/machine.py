@@ -29,6 +29,8 @@ class GroupMachine:
     def __init__(
         self, settings: Settings, quotas: GroupQuotas, topics: TopicDirectory, new_uuid: Callable[[], UUID] = uuid4
     ) -> None:
+        self.is_in_transaction: Callable[[int], bool] = lambda _producer_id: True
+        """The partition's word on a producer. It differs from a replay's only if a repair has lost a marker."""
         self._offset_memory = Share(quotas.offsets)
         self._groups = Registry(settings, quotas, topics)
         self._offsets = Offsets(settings, self._offset_memory, topics.stored_name)
@@ -158,6 +160,7 @@ class GroupMachine:
             self._offsets.apply(key, unpack_offset_value(value))
 
     def resume(self, step: Step) -> None:
+        self._offsets.drop_pending_unless(self.is_in_transaction)
         for group in self._groups:
             group.resume(step)
         self._offsets.start_sweep(step)

@@ -60,6 +60,10 @@ class Offsets:
             if not of_group:
                 del self._pending[key.group_id]
 
+    def drop_pending_unless(self, is_in_transaction: Callable[[int], bool]) -> None:
+        for producer_id in [each for each in self._pending_keys if not is_in_transaction(each)]:
+            self.end_transaction(producer_id, commit=False)
+
     def pending(self, group_id: str) -> set[TopicPartition]:
         """Where an open transaction holds an offset of the group. As in Kafka, a later commit does not end that."""
         committed = self._by_group.get(group_id, {})
@@ -156,7 +160,9 @@ class Offsets:
             offsets = self._by_group.get(self._unswept.pop(), {})
             examined += 1 + len(offsets)
             for key in [key for key, value in offsets.items() if self._topic_name(value.topic_id) is None]:
-                self._write(step, key, None)
+                # A tombstone would outdate what a transaction holds for a new topic of the same name.
+                if key not in self._pending.get(key.group_id, ()):
+                    self._write(step, key, None)
         if self._unswept:
             step.schedule(SweepTimer(), 0)
 

@@ -15,7 +15,7 @@ from kop.protocol.kafka.partitions import check_leader_epoch, find_partition, fi
 from kop.records.batch import HEADER_SIZE
 from kop.records.codecs import ZSTD
 
-MAX_FETCH_BYTES = 8 * 1024 * 1024
+MAX_FETCH_BYTES = 4 * 1024 * 1024
 """A response holds at most this much, unless its first batch alone is larger."""
 
 _PARTITIONS_PER_TURN = 1000
