@@ -15,7 +15,7 @@ help:
 	@echo 'make run      start a broker with conf/broker.conf'
 	@echo 'make test     run the tests; those of Spark need Java 17 or later'
 	@echo 'make lint     run ruff, mypy and import-linter'
-	@echo 'make interop  run the tests that need Maven, Go or a package registry'
+	@echo 'make interop  run the tests that need Maven, Go 1.26, Node, kcat or a package registry'
 	@echo 'make bench    measure kop beside Apache Kafka; needs Maven and Go'
 	@echo 'make dist     build an sdist and a wheel in dist/'
 	@echo 'make clean    remove what the build made; keeps data/'

@@ -11,7 +11,8 @@ from kop.ledger.local.direct import DirectReader, OffsetRange
 from kop.partition import compaction
 from kop.partition.lookup import end_of_epoch, find_latest_time, find_time
 from kop.partition.rewriting import Rewrite
-from kop.records import Record, iter_records, validate_batch
+from kop.records import Record, build_batch, iter_records, validate_batch
+from kop.records.batch import TRANSACTIONAL
 from kop.system import System
 from tests.coordinator.test_service import running
 from tests.support import batches
@@ -348,3 +349,16 @@ async def test_a_coordinator_replays_its_live_keys_and_not_their_history(tmp_pat
         fetched = [await coordinators.groups.fetch(group, [where]) for group in groups]
     assert [each[where].offset for each in fetched] == [commits_each] * len(groups)
     assert len(groups) <= len(replayed) <= 2 * len(groups)  # Each has an offset, and may have a record of its own.
+
+
+async def test_a_pass_leaves_alone_an_open_ledger_that_has_confirmed_nothing_yet(tmp_path):
+    async with compacted_log(tmp_path) as log:
+        await log.write((b"k", b"committed"), (b"gone", None))
+        await log.roll_and_compact()
+        log.advance(2 * DAY_MS)  # The tombstone falls due, though the log is clean.
+        log.partition.append(build_batch([Record(b"k", b"aborted", log.now_ms())], TRANSACTIONAL, (7, 0)))
+        for _ in iter(lambda: log.partition.log.open_ledger is None, False):
+            await asyncio.sleep(0)
+        await log.compact()
+        await log.end(7, commit=False)
+        assert await log.contents() == [(b"k", b"committed")]

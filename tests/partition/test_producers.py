@@ -59,3 +59,14 @@ def test_a_batch_cannot_overtake_a_first_one_that_failed():
     attempts.check(header(0))
     attempts.end(1, None)
     attempts.check(header(50))
+
+
+def test_a_producer_with_an_open_transaction_is_never_forgotten(monkeypatch):
+    monkeypatch.setattr(module, "MAX_PRODUCERS", 2)
+    producers = Producers()
+    producers.spared = {1}
+    for producer in (1, 2, 3):
+        producers.record(header(0, producer=producer), producer, now_ms=0)
+    assert list(producers.by_id) == [1, 3]
+    producers.expire(silent_since_ms=1)
+    assert list(producers.by_id) == [1]

@@ -16,15 +16,19 @@ from kop.ledger.local.state import RECORDS, LedgerState
 from kop.offline.damage import Damage, Remedy
 from kop.offline.database import Rows, read_rows
 from kop.offline.salvage import SalvagingDisk
+from kop.partition.producers import Producers
+from kop.partition.transactions import Transactions
+from kop.records.markers import Marker
+from kop.records.reader import Reader
 from kop.system.disk import Disk
 
 CHAINS = "/managed-ledgers"
 LOCAL_STORE = "/local-store"
 CHECKPOINT_FORMAT = JsonFormat("checkpoint", 1)
-# Only fields that every version has are read from these, and they are never written.
+# Only fields that every version has are read from this, and it is never written.
 _ANY_VERSION = 0xFFFF
 _TOPIC_FORMAT = JsonFormat("topic record", _ANY_VERSION)
-_SNAPSHOT_FORMAT = BinaryFormat("partition snapshot", b"kopS", _ANY_VERSION)
+_SNAPSHOT_FORMAT = BinaryFormat("partition snapshot", b"kopS", 1)
 
 
 @dataclass(slots=True, eq=False)
@@ -35,6 +39,8 @@ class StoredPartition:
     chain: Chain = field(default_factory=Chain)
     witnessed_end: int = 0
     """The log has reached this offset, by the word of the manifest, a snapshot or its start offset."""
+    abort_markers: dict[int, Marker] = field(default_factory=dict)
+    """By offset, as far as the snapshot knows them."""
 
     @property
     def log_name(self) -> str:
@@ -94,7 +100,12 @@ class DataDirectory:
         name = partition.log_name
         if snapshot := self.rows["/snapshots"].get(name):
             with self._noting("A snapshot", remedy=Remedy.NONE_NEEDED):
-                offset = int.from_bytes(_SNAPSHOT_FORMAT.unpack(snapshot, f"/snapshots/{name}")[:8])
+                reader = Reader(memoryview(_SNAPSHOT_FORMAT.unpack(snapshot, f"/snapshots/{name}")))
+                offset, transactions = reader.int64(), Transactions.unpack(reader)
+                producers = Producers.unpack(reader).by_id
+                for producer_id, _, marker_offset in transactions.aborted_between(0, offset):
+                    epoch = producers[producer_id].epoch if producer_id in producers else 0
+                    partition.abort_markers[marker_offset] = Marker(producer_id, epoch, False, 0)
                 partition.witnessed_end = max(partition.witnessed_end, offset)
         with self._noting(f"The ledger list of partition {partition.index} of {str(partition.topic)!r}"):
             if chain := self.rows[CHAINS].get(name):

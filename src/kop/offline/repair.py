@@ -122,7 +122,9 @@ class RepairPlan:
             records.append(_sealed(ledger.ledger_id, partition.log_name, length))
         replacements: dict[StoredPartition, dict[int, LedgerInfo]] = {}
         for partition, old in self.replaced:
-            new = write_replacement(directory, old, new_ids[old.ledger_id], scan(partition, old), progress)
+            new = write_replacement(
+                directory, old, new_ids[old.ledger_id], scan(partition, old), partition.abort_markers, progress
+            )
             replacements.setdefault(partition, {})[old.ledger_id] = new
             records.append(_sealed(new.ledger_id, partition.log_name, new.length))
         changes = dict(records)

@@ -1,6 +1,6 @@
 """Writes the ledger files that a repair needs. No metadata is changed here."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from kop.ledger.chain import LedgerInfo
@@ -14,11 +14,17 @@ from kop.offline.ledger_scan import Entry
 from kop.offline.salvage import MAX_SPAN
 from kop.offline.survey import Progress
 from kop.records import BatchHeader
-from kop.records.batch import assemble_batch
+from kop.records.batch import assemble_batch, place_batch
+from kop.records.markers import Marker, build_marker
 
 
 def write_replacement(
-    directory: DataDirectory, old: LedgerInfo, ledger_id: int, items: Iterable[Entry | Damage], progress: Progress
+    directory: DataDirectory,
+    old: LedgerInfo,
+    ledger_id: int,
+    items: Iterable[Entry | Damage],
+    abort_markers: Mapping[int, Marker],
+    progress: Progress,
 ) -> LedgerInfo:
     """Makes a durable ledger of the whole entries, with empty batches over the lost offsets between them."""
     disk, files = directory.disk, directory.files
@@ -32,7 +38,7 @@ def write_replacement(
                 entries: Iterable[memoryview] = [item.frame[FRAME_HEADER_SIZE:]]
                 progress(len(item.frame))
             else:
-                entries = _empty_entries(item.lost, old.epoch, append_ms)
+                entries = _stand_ins(item.lost, abort_markers, old.epoch, append_ms)
             for entry in entries:
                 frame = make_frame(ledger_id, builder.position, b"", entry)
                 disk.write(file, LEDGER_HEADER_SIZE + builder.position, [frame])
@@ -70,11 +76,26 @@ def complete_in_place(
     return length
 
 
+def _stand_ins(lost: range, abort_markers: Mapping[int, Marker], epoch: int, append_ms: int) -> Iterator[memoryview]:
+    """An abort marker is written again, because without it a consumer would drop the producer's later commits."""
+    start = lost.start
+    for offset in sorted(offset for offset in abort_markers if offset in lost):
+        yield from _empty_entries(range(start, offset), epoch, append_ms)
+        marker = build_marker(abort_markers[offset], append_ms).batch
+        place_batch(marker, offset, epoch)
+        yield _entry(marker, offset, 1, append_ms, append_ms)
+        start = offset + 1
+    yield from _empty_entries(range(start, lost.stop), epoch, append_ms)
+
+
 def _empty_entries(offsets: range, epoch: int, append_ms: int) -> Iterator[memoryview]:
     for first in offsets[::MAX_SPAN]:
         span = min(offsets.stop - first, MAX_SPAN)
         header = BatchHeader()
         header.base_offset, header.leader_epoch, header.last_offset_delta = first, epoch, span - 1
-        batch = assemble_batch(header, bytearray())
-        heads = EntryHeads((append_broker_timestamp, append_index))
-        yield memoryview(heads.for_kafka_batch(batch, first + span - 1, span, -1, append_ms) + batch)
+        yield _entry(assemble_batch(header, bytearray()), first, span, -1, append_ms)
+
+
+def _entry(batch: memoryview, first_offset: int, span: int, timestamp: int, append_ms: int) -> memoryview:
+    heads = EntryHeads((append_broker_timestamp, append_index))
+    return memoryview(heads.for_kafka_batch(batch, first_offset + span - 1, span, timestamp, append_ms) + batch)
