@@ -1,5 +1,6 @@
 cimport cython
 
+from kop.records.batch cimport whole_batch_checksum
 from kop.records.reader cimport Reader, Writer
 
 cdef int _BROKER_METADATA_MAGIC, _CHECKSUM_MAGIC

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from crc32c import crc32c
 
 from kop.errors import MalformedError
+from kop.records.batch import whole_batch_checksum
+from kop.records.checksums import shifted
 from kop.records.reader import Reader, Writer
 
 Interceptor = Callable[[Writer, int, int], None]
@@ -66,7 +68,9 @@ class EntryHeads:
         if max_timestamp >= 0:
             _put_field(head, _EVENT_TIME, max_timestamp)
         head.integer_at(size_at, head.size - size_at - 4, 4)
-        head.integer_at(checksum_at, crc32c(batch, crc32c(head.copy(size_at))), 4)
+        checksum, of_batch = crc32c(head.copy(size_at)), whole_batch_checksum(batch)
+        checksum = crc32c(batch, checksum) if of_batch < 0 else shifted(checksum, len(batch)) ^ of_batch
+        head.integer_at(checksum_at, checksum, 4)
         return head.copy(0)
 
 

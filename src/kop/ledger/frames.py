@@ -8,6 +8,7 @@ from struct import Struct
 
 from crc32c import crc32c
 
+from kop.records.checksums import extended, shifted
 from kop.records.reader import Reader
 
 FRAME_HEADER_SIZE = 8
@@ -18,8 +19,10 @@ def _seed(ledger_id: int, position: int) -> int:
     return ((ledger_id & 0x3FFFFFFF) * 1_000_003 + position) % 2_147_483_647
 
 
-def make_frame(ledger_id: int, position: int, head: bytes, payload: memoryview) -> bytes:
-    checksum = crc32c(payload, crc32c(head, _seed(ledger_id, position)))
+def make_frame(ledger_id: int, position: int, head: bytes, payload: memoryview, payload_checksum: int = -1) -> bytes:
+    """A caller that has the payload's CRC32C saves a pass over it."""
+    checksum = crc32c(head, _seed(ledger_id, position))
+    checksum = crc32c(payload, checksum) if payload_checksum < 0 else shifted(checksum, len(payload)) ^ payload_checksum
     return b"".join((_pack_header(len(head) + len(payload), checksum), head, payload))
 
 
@@ -31,12 +34,26 @@ def first_frame_size(frames: memoryview) -> int:
 def verified_size(frames: memoryview, ledger_id: int, position: int) -> int:
     """Returns how many leading bytes are whole frames with good checksums."""
     reader = Reader(frames)
-    verified = 0
-    while reader.end - verified > 8:
+    whole = expected = 0
+    # The frames' own checksums say what that of them all must be, so that one call checks any number of them.
+    while reader.end - whole > 8:
         size = reader.uint32()
         checksum = reader.uint32()
         if size == 0 or size > reader.end - reader.position:
             break
+        expected = extended(extended(expected, size), checksum)
+        expected = shifted(expected ^ _seed(ledger_id, position + whole), size) ^ checksum
+        whole = reader.position = reader.position + size
+    if crc32c(frames[:whole]) == expected:
+        return whole
+    return _size_before_damage(Reader(frames[:whole]), ledger_id, position)
+
+
+def _size_before_damage(reader: Reader, ledger_id: int, position: int) -> int:
+    verified = 0
+    while verified < reader.end:
+        size = reader.uint32()
+        checksum = reader.uint32()
         if crc32c(reader.take(size), _seed(ledger_id, position + verified)) != checksum:
             break
         verified = reader.position

@@ -1,5 +1,7 @@
 cimport cython
 
+from kop.records.batch cimport whole_batch_checksum
+
 
 @cython.final
 cdef class OpenLedger:

@@ -7,6 +7,7 @@ from kop.ledger.context import LedgerContext, Rollover
 from kop.ledger.index import LedgerIndex
 from kop.ledger.store import LedgerWriter
 from kop.ledger.tail_cache import TailCache
+from kop.records.batch import whole_batch_checksum
 
 _QUICK_TO_SEAL_BYTES = 8 * 1024 * 1024
 
@@ -34,7 +35,7 @@ class OpenLedger:
         position = self._length
         if position >= self.index.next_point_at:
             self.index.add_point(offset, position, self._max_timestamp)
-        frame = self._write(head, payload)
+        frame = self._write(head, payload, whole_batch_checksum(payload))
         if self.tail.filling:
             self.tail.add(position, frame)
         if timestamp > self._max_timestamp:

@@ -23,8 +23,8 @@ class LedgerWriter(Protocol):
     @property
     def ledger_id(self) -> int: ...
 
-    def append(self, head: bytes, payload: memoryview) -> bytes:
-        """Queues a copy of the entry `head + payload`, and returns its frame."""
+    def append(self, head: bytes, payload: memoryview, payload_checksum: int = -1) -> bytes:
+        """Queues a copy of the entry `head + payload`, and returns its frame. The CRC32C is -1 if it is not known."""
 
     async def prepare_to_seal(self) -> None:
         """Does the slow part of sealing while appends go on."""

@@ -2,7 +2,7 @@ cimport cython
 
 from kop.records.reader cimport Reader, put_varint
 
-cdef long long _MAX_INT64
+cdef long long _MAX_INT64, _SMALL_BATCH
 
 
 @cython.final
@@ -20,6 +20,8 @@ cpdef BatchHeader read_header(batch)
 cpdef BatchHeader take_header(Reader reader)
 
 cpdef write_header(batch, BatchHeader header)
+
+cpdef whole_batch_checksum(batch)
 
 cpdef place_batch(batch, base_offset, leader_epoch)
 

@@ -6,6 +6,7 @@ from struct import Struct
 from crc32c import crc32c
 
 from kop.errors import MalformedError
+from kop.records.checksums import shifted
 from kop.records.codecs import compress, decompress
 from kop.records.reader import Reader, put_varint
 
@@ -27,6 +28,7 @@ MAX_STORED_INFLATED_SIZE = 2**31 - 1
 _HEADER = Struct(">qiibIhiqqqhii")
 _place = Struct(">qii").pack_into
 _CHECKSUM = Struct(">I")
+_SMALL_BATCH = 32 * 1024
 _MAX_INT64 = 2**63 - 1
 
 
@@ -104,6 +106,14 @@ def assemble_batch(header: BatchHeader, records: bytearray) -> memoryview:
     batch = memoryview(bytearray(HEADER_SIZE) + compress(header.codec(), records))
     write_header(batch, header)
     return batch
+
+
+def whole_batch_checksum(batch: memoryview) -> int:
+    """The CRC32C of all of a valid batch, worked out from its own. -1 for one so small that a pass costs less."""
+    if len(batch) < _SMALL_BATCH:
+        return -1
+    start = batch[:CHECKSUMMED_FROM]
+    return shifted(crc32c(start), len(batch) - CHECKSUMMED_FROM) ^ int.from_bytes(start[MAGIC_AT + 1 :], "big")
 
 
 def place_batch(batch: memoryview, base_offset: int, leader_epoch: int) -> None:

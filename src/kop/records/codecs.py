@@ -7,7 +7,7 @@ import lz4.block
 import lz4.frame
 import snappy
 import zstandard
-from xxhash import xxh32, xxh32_intdigest
+from xxhash import xxh32_intdigest
 
 from kop.errors import BatchTooLargeError, MalformedError
 from kop.records.reader import Reader
@@ -106,7 +106,7 @@ def _lz4(data: memoryview, _limit: int) -> Iterator[bytes]:
         raise MalformedError("the lz4 frame must be of version 1 with independent blocks, or Java cannot read it")
     content_size = int.from_bytes(frame.take(8), "little") if flags & _LZ4_CONTENT_SIZE else 0
     _check_lz4(xxh32_intdigest(data[len(_LZ4_MAGIC) : frame.position]) >> 8 & 255, frame.take(1))
-    content, size, max_block_size = xxh32(), 0, _LZ4_BLOCK_SIZES[block_descriptor]
+    parts, max_block_size = [], _LZ4_BLOCK_SIZES[block_descriptor]
     while block_header := int.from_bytes(frame.take(4), "little"):
         block = frame.take(block_header & ~_LZ4_STORED)
         if flags & _LZ4_BLOCK_CHECKSUMS:
@@ -114,13 +114,11 @@ def _lz4(data: memoryview, _limit: int) -> Iterator[bytes]:
         if len(block) > max_block_size:
             raise MalformedError("an lz4 block is larger than its frame allows")
         part = bytes(block) if block_header & _LZ4_STORED else lz4.block.decompress(block, max_block_size)
-        if flags & _LZ4_CONTENT_CHECKSUM:
-            content.update(part)
-        size += len(part)
+        parts.append(part)
         yield part
     if flags & _LZ4_CONTENT_CHECKSUM:
-        _check_lz4(content.intdigest(), frame.take(4))
-    if frame.position < frame.end or content_size not in (0, size):
+        _check_lz4(xxh32_intdigest(b"".join(parts)), frame.take(4))  # In one call it is twice as fast as streamed.
+    if frame.position < frame.end or content_size not in (0, sum(map(len, parts))):
         raise MalformedError("the lz4 frame does not end with the batch, or has another size than it says")
 
 

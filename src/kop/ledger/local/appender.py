@@ -30,8 +30,8 @@ class AppendQueue:
         self._appender = appender
         self._drained: asyncio.Future[None] | None = None
 
-    def append(self, head: bytes, payload: memoryview) -> bytes:
-        frame = make_frame(self.ledger_id, self.queued_length, head, payload)
+    def append(self, head: bytes, payload: memoryview, payload_checksum: int = -1) -> bytes:
+        frame = make_frame(self.ledger_id, self.queued_length, head, payload, payload_checksum)
         if self.error is None:
             if not self.frames:
                 self._appender.enlist(self)

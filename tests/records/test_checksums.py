@@ -1,0 +1,39 @@
+import random
+
+import pytest
+from crc32c import crc32c
+
+from kop.ledger.entry import EntryHeads, append_index
+from kop.ledger.frames import make_frame, verified_size
+from kop.records import Record, build_batch
+from kop.records.batch import whole_batch_checksum
+from kop.records.checksums import extended, shifted
+
+RANDOM = random.Random(5)
+
+
+@pytest.mark.parametrize("size", [0, 1, 4095, 4096, 4097, 131_071, 5_000_000])
+def test_the_arithmetic_agrees_with_a_pass_over_the_bytes(size):
+    first, second = RANDOM.randbytes(4), RANDOM.randbytes(size)
+    assert shifted(crc32c(first), size) ^ crc32c(second) == crc32c(first + second)
+    assert extended(crc32c(second), int.from_bytes(first)) == crc32c(second + first)
+
+
+def test_a_large_batchs_entry_and_frame_have_the_checksums_that_a_pass_gives():
+    batch = build_batch([Record(None, RANDOM.randbytes(100_000))]).batch
+    assert whole_batch_checksum(batch) == crc32c(batch)
+    head = EntryHeads((append_index,)).for_kafka_batch(batch, 0, 1, -1, 0)
+    assert int.from_bytes(head[10:14]) == crc32c(head[14:] + batch)
+    assert make_frame(3, 9, head, batch, crc32c(batch)) == make_frame(3, 9, head, batch)
+
+
+def test_a_run_of_frames_is_verified_up_to_the_first_damaged_one():
+    run, starts = b"", []
+    for size in (1, 300, 5000, 20):
+        starts.append(len(run))
+        run += make_frame(3, 9 + len(run), b"", memoryview(RANDOM.randbytes(size)))
+    assert verified_size(memoryview(run), 3, 9) == len(run)
+    for at in [*range(0, len(run), 97), *(start + each for start in starts for each in range(9))]:
+        damaged = bytearray(run)
+        damaged[at] ^= 4
+        assert verified_size(memoryview(damaged), 3, 9) == max(start for start in starts if start <= at)
