@@ -22,6 +22,7 @@ _KOP = {
 }
 _KAFKA = {
     "group.consumer.assignment.interval.ms": 0,
+    "group.consumer.assignor.offload.enable": False,  # Or an assignment comes in some later heartbeat.
     "group.consumer.heartbeat.interval.ms": 100,
     "group.consumer.min.heartbeat.interval.ms": 100,
     "group.min.session.timeout.ms": MIN_SESSION_TIMEOUT_MS,

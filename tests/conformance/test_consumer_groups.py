@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.conformance.brokers import BROKER
 from tests.conformance.versions import every_version
 from tests.support.client import only, unique_name
 from tests.support.consumer_client import Consumer, describe_consumers, listed, partitions_of, settle
@@ -197,6 +196,7 @@ def test_a_group_is_listed_and_can_be_deleted_once_it_is_empty(client, group, co
     assert (group in client.list_groups(), client.all_committed(group)) == (False, {})
 
 
+@pytest.mark.ours  # Kafka's own start-up can outlast the members' sessions.
 def test_a_revocation_survives_a_crash_and_silent_members_then_expire(own_broker, connect_to, group):
     broker = own_broker()
     client = connect_to(broker)
@@ -205,10 +205,7 @@ def test_a_revocation_survives_a_crash_and_silent_members_then_expire(own_broker
     first, second = Consumer(client, group, topic).join(), Consumer(client, group, topic).join()
     first.heartbeat()
     broker.kill()
-    if BROKER == "kafka":
-        broker.overrides |= {"group.consumer.session.timeout.ms": 4000, "group.consumer.min.session.timeout.ms": 4000}
-    else:
-        broker.settings["groupConsumerSessionTimeoutMs"] = 4000
+    broker.settings["groupConsumerSessionTimeoutMs"] = 4000
     first.client = second.client = client = connect_to(broker.start())
     eventually(second.heartbeat, lambda reply: reply.error_code == Error.NONE)
     assert (second.epoch, second.assigned) == (3, set())
