@@ -3,7 +3,7 @@
 import struct
 import uuid
 
-from tests.support.client import only
+from tests.support.client import only, unique_name
 from tests.support.error_codes import Error
 from tests.support.polling import eventually
 
@@ -31,6 +31,8 @@ class Consumer:
         self.instance_id = join_fields.get("instance_id")
         names = [topic.name for topic in topics]
         self._join_fields = {"rebalance_timeout_ms": 120_000, "subscribed_topic_names": names} | join_fields
+        for name in names:
+            _wait_until_assignable(client, name)
 
     def heartbeat(self, owned=None, **fields):
         if owned is not None:
@@ -62,6 +64,20 @@ class Consumer:
     def commit(self, topic, offset, epoch=None, **fields):
         identity = {"member_id": self.id, "generation_id_or_member_epoch": self.epoch if epoch is None else epoch}
         return self.client.commit(self.group, topic, offset, **identity | fields)
+
+
+def _wait_until_assignable(client, name):
+    """Kafka's group coordinator hears of a new topic some time after its partitions have leaders."""
+
+    def assignment():
+        who = {"group_id": unique_name("probe"), "member_id": "probe"}
+        fields = {"rebalance_timeout_ms": 120_000, "subscribed_topic_names": [name], "topic_partitions": []}
+        reply = client.call("ConsumerGroupHeartbeat", 1, member_epoch=0, **who, **fields)
+        client.call("ConsumerGroupHeartbeat", 1, member_epoch=-1, **who)
+        return reply.assignment and listed(reply.assignment)
+
+    if client.describe_topic(name).error_code == Error.NONE:
+        eventually(assignment)
 
 
 def settle(*members):
