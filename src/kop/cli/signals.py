@@ -17,8 +17,8 @@ class StopSignal:
 
     def _handle(self, _number: int, _frame: object) -> None:
         # Supervisors often signal both a process and its group. The repeat must not cut the drain short.
-        for number in _SIGNALS:
-            signal.signal(number, signal.SIG_IGN)
+        # They are blocked, not ignored: Python reports a signal that arrives while its handler is being replaced.
+        signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
         self.received = True
         if self.notify is not None:
             self.notify()
