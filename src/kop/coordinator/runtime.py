@@ -15,6 +15,7 @@ from kop.partition.reading import read_batches
 from kop.records import BatchHeader, Record, build_batch, iter_records, read_header
 from kop.records.batch import TRANSACTIONAL
 from kop.system.clock import Clock, Timer
+from kop.system.worker import settle
 
 log = logging.getLogger(__name__)
 
@@ -100,16 +101,16 @@ class Shard(Generic[M]):
             tenure.unanswered[ticket] = reply
             self._step(tenure, lambda step: operation(tenure.machine, step, ticket))
         elif self._out_of_service is not None:
-            _settle(reply, self._out_of_service)
+            settle(reply, self._out_of_service, None)
         elif len(self._waiting) >= MAX_WAITING_FOR_LOAD:
-            _settle(reply, Refusal.COORDINATOR_LOAD_IN_PROGRESS)
+            settle(reply, Refusal.COORDINATOR_LOAD_IN_PROGRESS, None)
         else:
             patience = self._clock.call_later(LOAD_PATIENCE_MS, partial(self._give_up, reply))
             self._waiting[reply] = _Waiting(operation, patience)
 
     def _give_up(self, reply: asyncio.Future[Any]) -> None:
         del self._waiting[reply]
-        _settle(reply, Refusal.COORDINATOR_LOAD_IN_PROGRESS)
+        settle(reply, Refusal.COORDINATOR_LOAD_IN_PROGRESS, None)
 
     def _current(self) -> _Tenure[M] | None:
         if self._out_of_service is not None:
@@ -156,7 +157,7 @@ class Shard(Generic[M]):
             self._reload()
             return
         for ticket, reply in step.replies:
-            _settle(tenure.unanswered.pop(ticket), reply)
+            settle(tenure.unanswered.pop(ticket), reply, None)
         for effect in step.effects:
             effect()
 
@@ -172,7 +173,7 @@ class Shard(Generic[M]):
             for timer in tenure.timers.values():
                 timer.cancel()
             for reply in tenure.unanswered.values():
-                _settle(reply, Refusal.NOT_COORDINATOR)
+                settle(reply, Refusal.NOT_COORDINATOR, None)
 
     def _stop_serving(self, refusal: Refusal) -> None:
         self._out_of_service = refusal
@@ -232,6 +233,8 @@ class Shard(Generic[M]):
                     await asyncio.sleep(0)
 
 
-def _settle(reply: asyncio.Future[Any], value: object) -> None:
-    if not reply.done():  # It is cancelled if its client has gone.
-        reply.set_result(value)
+def refused(refusal: Refusal) -> asyncio.Future[Reply | Refusal]:
+    """The reply to a request that no shard needs to see."""
+    reply: asyncio.Future[Reply | Refusal] = asyncio.get_running_loop().create_future()
+    reply.set_result(refusal)
+    return reply

@@ -19,7 +19,7 @@ from kop.coordinator.groups.messages import (
 )
 from kop.coordinator.machine import Refusal, Reply, Step, Ticket
 from kop.coordinator.names import Namespace, partition_for, split_stored_id, stored_id
-from kop.coordinator.runtime import Shard
+from kop.coordinator.runtime import Shard, refused
 from kop.coordinator.schemas import OffsetValue, is_storable
 
 
@@ -136,8 +136,6 @@ class GroupCoordinator:
         """Kafka lets the empty id hold offsets, for old clients whose default it was, but not members."""
         stored = stored_id(self._namespace, group_id)
         if (needs_name and not group_id) or not is_storable(stored):
-            refused: asyncio.Future[Reply | Refusal] = asyncio.get_running_loop().create_future()
-            refused.set_result(Refusal.INVALID_GROUP_ID)
-            return refused
+            return refused(Refusal.INVALID_GROUP_ID)
         shard = self._shards[partition_for(stored, len(self._shards))]
         return shard.submit(lambda machine, step, ticket: operation(machine, step, ticket, stored))

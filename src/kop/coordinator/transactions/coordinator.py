@@ -7,7 +7,7 @@ from kop.broker.service import BrokerService
 from kop.coordinator.groups.messages import TopicPartition
 from kop.coordinator.machine import Refusal, Reply, Step, Ticket
 from kop.coordinator.names import Namespace, partition_for, split_stored_id, stored_id
-from kop.coordinator.runtime import Shard
+from kop.coordinator.runtime import Shard, refused
 from kop.coordinator.transactions.machine import End, Init, TransactionMachine
 from kop.coordinator.transactions.state import MAX_EPOCH, ProducerEpoch, Status, Transaction
 from kop.errors import StorageError
@@ -29,7 +29,7 @@ class TransactionCoordinator:
         self, transactional_id: str, timeout_ms: int, presented: ProducerEpoch | None
     ) -> asyncio.Future[ProducerEpoch | Refusal]:
         if (spare_id := await self._spare_id()) is None:
-            return _refused(Refusal.COORDINATOR_LOAD_IN_PROGRESS)
+            return refused(Refusal.COORDINATOR_LOAD_IN_PROGRESS)
         request = Init(timeout_ms, presented, spare_id)
         return self._submit(transactional_id, lambda machine, step, ticket, id: machine.init(step, ticket, id, request))
 
@@ -38,7 +38,7 @@ class TransactionCoordinator:
     ) -> asyncio.Future[ProducerEpoch | Refusal]:
         spare_id = await self._spare_id() if bumps_epoch and producer.epoch == MAX_EPOCH - 1 else -1
         if spare_id is None:
-            return _refused(Refusal.COORDINATOR_LOAD_IN_PROGRESS)
+            return refused(Refusal.COORDINATOR_LOAD_IN_PROGRESS)
         request = End(producer, commit, bumps_epoch, spare_id)
         return self._submit(transactional_id, lambda machine, step, ticket, id: machine.end(step, ticket, id, request))
 
@@ -92,15 +92,9 @@ class TransactionCoordinator:
         self, transactional_id: str, operation: Callable[[TransactionMachine, Step, Ticket[Reply], str], None]
     ) -> asyncio.Future[Reply | Refusal]:
         if not self._broker.settings.enable_transaction_coordinator:
-            return _refused(Refusal.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
+            return refused(Refusal.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
         if not transactional_id:
-            return _refused(Refusal.INVALID_REQUEST)
+            return refused(Refusal.INVALID_REQUEST)
         stored = stored_id(self._namespace, transactional_id)
         shard = self._shards[partition_for(stored, len(self._shards))]
         return shard.submit(lambda machine, step, ticket: operation(machine, step, ticket, stored))
-
-
-def _refused(refusal: Refusal) -> asyncio.Future[Reply | Refusal]:
-    refused: asyncio.Future[Reply | Refusal] = asyncio.get_running_loop().create_future()
-    refused.set_result(refusal)
-    return refused
