@@ -12,12 +12,13 @@ COMPILED_TESTS := $(filter-out tests/,$(wildcard $(sort $(dir $(PXD:src/kop/%=te
 # pip writes bytecode for every install but an editable one. Where Python may not write it, each start takes twice as long.
 BYTECODE := $(BIN)/python -m compileall -q src
 
-.PHONY: help run cluster test test-cluster test-cluster-conformance test-kafka-conformance test-long test-interpreted test-pulsar-format lint interop bench bench-quota bench-cluster dist clean java
+.PHONY: help run cluster test test-docs test-cluster test-cluster-conformance test-kafka-conformance test-long test-interpreted test-pulsar-format lint interop bench bench-quota bench-cluster dist clean java
 
 help:
 	@echo 'make run      start a broker with conf/broker.conf'
 	@echo 'make cluster  start ZooKeeper, four bookies and three brokers; needs Java and Maven'
 	@echo 'make test     run the tests; those of Spark need Java 17 or later'
+	@echo 'make test-docs           follow the examples of the manual'
 	@echo 'make test-cluster        run the tests that need ZooKeeper, bookies or MinIO'
 	@echo 'make test-cluster-conformance  run the whole conformance suite on ZooKeeper and bookies'
 	@echo 'make test-kafka-conformance    run the conformance suite on Apache Kafka'
@@ -39,7 +40,10 @@ cluster: java $(INSTALLED_CLUSTER)
 	exec $(BIN)/python -m tests.support.demo_cluster $(ARGS)
 
 test: java $(INSTALLED_DEV)
-	$(BIN)/pytest -n 3 --dist loadfile --ignore tests/interop --ignore tests/cluster -m 'not long' $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --ignore tests/interop --ignore tests/cluster -m 'not long and not docs' $(ARGS)
+
+test-docs: java $(INSTALLED_DEV)
+	$(BIN)/pytest -n 2 --dist loadfile tests/docs -m docs $(ARGS)
 
 # One process, so that the tests share their ZooKeeper and bookies.
 test-cluster: java $(INSTALLED_DEV)
