@@ -20,6 +20,14 @@ KOP_PULSAR = "kop-pulsar"
 """kop with entryFormat=pulsar."""
 # By default Kafka keeps a deleted topic's files for a minute, which would fill the disk and the page cache.
 _PROMPT_DELETION = {"log.initial.task.delay.ms": 200, "log.segment.delete.delay.ms": 200}
+# Kafka's coordinators at their best on one core: as few partitions as kop's, one thread, and no waits on purpose.
+_PROMPT_COORDINATORS = {
+    "offsets.topic.num.partitions": 8,
+    "transaction.state.log.num.partitions": 8,
+    "group.coordinator.threads": 1,
+    "group.coordinator.append.linger.ms": -1,
+    "add.partitions.to.txn.retry.backoff.ms": 1,
+}
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,7 @@ def prepared(name: str, cpu: int | None, *, kop_syncs: bool = True) -> Iterator[
     # The system's temporary directory may be in memory, where a sync is free.
     with tempfile.TemporaryDirectory(prefix=f"bench-{name}-", dir=PEERS_DIRECTORY) as directory:
         if name == KAFKA:
-            process: BrokerProcess = ApacheKafka(Path(directory), _PROMPT_DELETION, cpu)
+            process: BrokerProcess = ApacheKafka(Path(directory), _PROMPT_DELETION | _PROMPT_COORDINATORS, cpu)
         else:
             settings = {"journalSyncData": kop_syncs, "entryFormat": "pulsar" if name == KOP_PULSAR else "kafka"}
             process = KopProcess(Path(directory), settings, cpu)

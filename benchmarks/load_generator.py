@@ -41,9 +41,10 @@ class LoadGenerator:
     bootstrap_servers: str
     broker_pid: int
     topic: str
+    partitions: int = PARTITIONS
 
     def run(self, command: str, *flags: str) -> str:
-        target = [f"-broker={self.bootstrap_servers}", f"-topic={self.topic}", f"-partitions={PARTITIONS}"]
+        target = [f"-broker={self.bootstrap_servers}", f"-topic={self.topic}", f"-partitions={self.partitions}"]
         return _output_of([str(PROGRAM), command, *target, *flags])
 
     def measure(self, command: str, *flags: str) -> LoadResult:

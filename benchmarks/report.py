@@ -42,7 +42,7 @@ def median_of(readings: list[Reading]) -> Reading:
 def describe(figure: Figure, reading: Reading) -> str:
     value = reading.value
     match figure:
-        case Figure.PRODUCE_RATE | Figure.READ_RATE:
+        case Figure.RATE | Figure.PRODUCE_RATE | Figure.READ_RATE:
             thousands = f"{value / 1e3:,.0f}" if value >= 1e5 else f"{value / 1e3:.3g}"
             return f"{thousands}k/s (broker {reading.broker_busy:.0%}, client {reading.client_busy:.0%})"
         case Figure.PRODUCE_CPU:

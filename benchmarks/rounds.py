@@ -10,7 +10,7 @@ from benchmarks import machine
 from benchmarks.brokers import Contender
 from benchmarks.load_generator import BenchmarkError, LoadGenerator, LoadResult
 from benchmarks.report import describe
-from benchmarks.rows import Figure, Pair, Reading, Readings, Workload
+from benchmarks.rows import Figure, Load, Pair, Reading, Readings, Workload
 
 WARM_UP_LIMIT_SECONDS = 30
 STEADY_JIT_SHARE = 0.05
@@ -34,15 +34,15 @@ def log_readings(label: str, readings: Readings) -> None:
 
 def run_round(broker: Contender, workload: Workload, label: str) -> Round:
     """Create a topic, fill it, read it back and delete it."""
-    load = LoadGenerator(broker.process.bootstrap_servers, broker.pid, f"{workload.name}-{uuid.uuid4().hex[:8]}")
+    topic = f"{workload.name}-{uuid.uuid4().hex[:8]}"
+    load = LoadGenerator(broker.process.bootstrap_servers, broker.pid, topic, workload.partitions)
     load.run("create", *(f"-config={config}" for config in broker.topic_configs(workload.pair)))
     os.sync()
     copies = 1 if workload.pair is Pair.UNSYNCED else 2  # A journal holds the second.
     machine.touch_page_cache(broker.process.directory, int(1.1 * copies * workload.records * workload.value_bytes))
 
     started, jit_before = time.monotonic(), machine.jit_seconds(broker.pid)
-    measure = _time_single_records if workload.one_at_a_time else _produce_and_read
-    readings = measure(load, workload)
+    readings = _measure(load, workload)
     jit_share = (machine.jit_seconds(broker.pid) - jit_before) / (time.monotonic() - started)
 
     load.run("delete")
@@ -52,18 +52,29 @@ def run_round(broker: Contender, workload: Workload, label: str) -> Round:
     return Round(readings, jit_share)
 
 
-def _size_flags(workload: Workload, records: int) -> list[str]:
-    return [f"-records={records}", f"-value-bytes={workload.value_bytes}", f"-stop-after={workload.max_seconds}s"]
+def _measure(load: LoadGenerator, workload: Workload) -> Readings:
+    result = load.measure(workload.load.value, *_flags(workload, workload.records))
+    if workload.load is Load.PRODUCE_THEN_READ:
+        return _with_reading_back(load, workload, result)
+    if workload.load is Load.ONE_AT_A_TIME:
+        return {Figure.P99: Reading(result.p99_seconds)}
+    return {Figure.RATE: _rate(result)}
 
 
-def _time_single_records(load: LoadGenerator, workload: Workload) -> Readings:
-    return {Figure.P99: Reading(load.measure("latency", *_size_flags(workload, workload.records)).p99_seconds)}
+def _flags(workload: Workload, records: int) -> list[str]:
+    return [
+        f"-records={records}",
+        f"-value-bytes={workload.value_bytes}",
+        f"-stop-after={workload.max_seconds}s",
+        f"-batch-bytes={workload.batch_bytes}",
+        f"-linger={workload.linger_ms}ms",
+        f"-lz4={workload.lz4}",
+        f"-clients={workload.clients}",
+    ]
 
 
-def _produce_and_read(load: LoadGenerator, workload: Workload) -> Readings:
-    batching = [f"-batch-bytes={workload.batch_bytes}", f"-linger={workload.linger_ms}ms", f"-lz4={workload.lz4}"]
-    produced = load.measure("produce", *_size_flags(workload, workload.records), *batching)
-    read = load.measure("consume", *_size_flags(workload, produced.records))
+def _with_reading_back(load: LoadGenerator, workload: Workload, produced: LoadResult) -> Readings:
+    read = load.measure("consume", *_flags(workload, produced.records))
     # Work too short for the kernel to count is charged one tick, so that a ratio always exists.
     cpu_seconds = max(produced.broker_cpu_seconds, machine.TICK_SECONDS)
     return {

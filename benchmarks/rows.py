@@ -14,7 +14,18 @@ class Pair(Enum):
     DEFAULTS = "Defaults"
 
 
+class Load(Enum):
+    """The values are commands of the load generator."""
+
+    PRODUCE_THEN_READ = "produce"
+    ONE_AT_A_TIME = "latency"
+    CROWD = "crowd"
+    COMMITS = "commit"
+    TRANSACTIONS = "transact"
+
+
 class Figure(Enum):
+    RATE = "rate"
     PRODUCE_RATE = "produce rate"
     READ_RATE = "read rate"
     PRODUCE_CPU = "produce cost"
@@ -26,7 +37,7 @@ class Figure(Enum):
 
     @property
     def is_rate(self) -> bool:
-        return self in (Figure.PRODUCE_RATE, Figure.READ_RATE)
+        return self in (Figure.RATE, Figure.PRODUCE_RATE, Figure.READ_RATE)
 
 
 @dataclass(frozen=True)
@@ -41,17 +52,25 @@ class Workload:
     batch_bytes: int = 128 * 1024  # 0 gives one record per batch.
     linger_ms: int = 10
     lz4: bool = False
-    one_at_a_time: bool = False
+    load: Load = Load.PRODUCE_THEN_READ
+    partitions: int = PARTITIONS
+    clients: int = 1  # A crowd's producers, and also its consumers. Commits and transactions have one per partition.
 
     def shrunk(self) -> "Workload":
-        return replace(self, records=min(self.records, 200 * PARTITIONS), max_seconds=0.2)
+        return replace(self, records=3200 // self.partitions * self.partitions, max_seconds=0.2)
 
 
 LARGE = Workload("large", Pair.UNSYNCED, 640_000)
 SMALL = Workload("small", Pair.UNSYNCED, 3_200_000, value_bytes=100)
 LZ4 = Workload("lz4", Pair.UNSYNCED, 400_000, lz4=True)
 SINGLE = Workload("single", Pair.UNSYNCED, 160_000, batch_bytes=0, linger_ms=1)
-LATENCY = Workload("latency", Pair.UNSYNCED, 4_000, max_seconds=3, one_at_a_time=True)
+LATENCY = Workload("latency", Pair.UNSYNCED, 4_000, max_seconds=3, load=Load.ONE_AT_A_TIME)
+# Batches as the Java producer makes them by default. A crowd has no time limit.
+CROWD = Workload(
+    "crowd", Pair.UNSYNCED, 600_000, batch_bytes=16 * 1024, linger_ms=5, load=Load.CROWD, partitions=1000, clients=100
+)
+COMMITS = Workload("commits", Pair.UNSYNCED, 96_000, max_seconds=2, load=Load.COMMITS, partitions=32)
+TRANSACTIONS = replace(COMMITS, name="transactions", records=32_000, load=Load.TRANSACTIONS)
 SYNCED_LARGE = replace(LARGE, name="synced-large", pair=Pair.SYNCED, records=256_000)
 SYNCED_SINGLE = replace(SINGLE, name="synced-single", pair=Pair.SYNCED, max_seconds=2)
 SYNCED_LATENCY = replace(LATENCY, name="synced-latency", pair=Pair.SYNCED)
@@ -65,7 +84,7 @@ SPARK_SMALL = Workload("spark-small", Pair.UNSYNCED, 12_000_000, value_bytes=100
 SPARK_LARGE = Workload("spark-large", Pair.UNSYNCED, 2_000_000)
 
 SPARK_WORKLOADS = (SPARK_SMALL, SPARK_LARGE)
-UNSYNCED_WORKLOADS = (LARGE, SMALL, LZ4, SINGLE, LATENCY)
+UNSYNCED_WORKLOADS = (LARGE, SMALL, LZ4, SINGLE, LATENCY, COMMITS, TRANSACTIONS, CROWD)
 SYNCING_WORKLOADS = (SYNCED_LARGE, SYNCED_SINGLE, SYNCED_LATENCY, DEFAULTS_SINGLE)
 
 
@@ -87,6 +106,9 @@ ROWS = (
     Row("read-large", "Read the 128 KB batches from the start", LARGE, Figure.READ_RATE, 0.5, 1),
     Row("read-single", "Read the one-record batches from the start", SINGLE, Figure.READ_RATE, 0.5, 1),
     Row("latency", "One record at a time, from send to receipt", LATENCY, Figure.P99, 1, 3),
+    Row("crowd", "100 producers and 100 consumers on 1,000 partitions", CROWD, Figure.RATE, 0.5, 1),
+    Row("commits", "Offset commits from 32 clients", COMMITS, Figure.RATE, 0.5, 1),
+    Row("transactions", "One-record transactions from 32 clients", TRANSACTIONS, Figure.RATE, 0.5, 1),
     Row("synced-large", "Produce 1 KB records in 128 KB batches", SYNCED_LARGE, Figure.PRODUCE_RATE, 1.5, 3),
     Row("synced-single", "Produce one 1 KB record per batch", SYNCED_SINGLE, Figure.PRODUCE_RATE, 10, 30),
     Row("synced-latency", "One record at a time, from send to receipt", SYNCED_LATENCY, Figure.P99, 1.2, 3),

@@ -7,10 +7,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// fromStart assigns every partition from offset 0, with no group.
-func fromStart(o options) kgo.Opt {
+// fromStart assigns the partitions from offset 0, with no group.
+func fromStart(o options, partitions []int32) kgo.Opt {
 	offsets := make(map[int32]kgo.Offset)
-	for partition := range int32(o.partitions) {
+	for _, partition := range partitions {
 		offsets[partition] = kgo.NewOffset().At(0)
 	}
 	return kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{o.topic: offsets})
@@ -21,11 +21,12 @@ type reader struct {
 	client *kgo.Client
 	values corpus
 	next   []int64
+	stride int64 // From one record's offset to the next one's.
 	count  int
 }
 
 func newReader(client *kgo.Client, o options, values corpus) *reader {
-	return &reader{client: client, values: values, next: make([]int64, o.partitions)}
+	return &reader{client: client, values: values, next: make([]int64, o.partitions), stride: 1}
 }
 
 func (r *reader) readUntil(ctx context.Context, count int) error {
@@ -38,7 +39,7 @@ func (r *reader) readUntil(ctx context.Context, count int) error {
 			if err := r.values.check(record, r.next[record.Partition]); err != nil {
 				return err
 			}
-			r.next[record.Partition]++
+			r.next[record.Partition] += r.stride
 			r.count++
 		}
 	}
@@ -51,7 +52,7 @@ func consume(ctx context.Context, o options) (*result, error) {
 		return nil, err
 	}
 	defer admin.Close()
-	if err := expectEndOffsets(ctx, admin, o, int64(o.records/o.partitions)); err != nil {
+	if err := expectEndOffsets(ctx, admin, o, allAt(int64(o.records/o.partitions))); err != nil {
 		return nil, err
 	}
 	values := newCorpus(o.valueBytes)
@@ -59,7 +60,7 @@ func consume(ctx context.Context, o options) (*result, error) {
 
 	// A consumer fetches from the moment it exists, so the clock starts first.
 	watch := startStopwatch(o.brokerPID)
-	client, err := connect(ctx, o, fromStart(o))
+	client, err := connect(ctx, o, fromStart(o, o.allPartitions()))
 	if err != nil {
 		return nil, err
 	}

@@ -17,7 +17,7 @@ func measureLatency(ctx context.Context, o options) (*result, error) {
 		return nil, err
 	}
 	defer producer.Close()
-	consumer, err := connect(ctx, o, fromStart(o))
+	consumer, err := connect(ctx, o, fromStart(o, o.allPartitions()))
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func measureLatency(ctx context.Context, o options) (*result, error) {
 	slices.Sort(latencies)
 	measured.P50Seconds = percentile(latencies, 50).Seconds()
 	measured.P99Seconds = percentile(latencies, 99).Seconds()
-	return measured, expectEndOffsets(ctx, producer, o, end)
+	return measured, expectEndOffsets(ctx, producer, o, allAt(end))
 }
 
 // percentile is the nearest-rank percentile of sorted samples.

@@ -20,6 +20,9 @@ const usage = `usage: kop-load COMMAND [flags]
   produce   fill the empty topic as fast as the broker allows
   consume   read the topic from the start, and check it against what produce wrote
   latency   send one record at a time to the empty topic, and time it from send to receipt
+  crowd     fill the empty topic from many producers, while as many consumers read and check it
+  commit    commit offsets, one at a time, from a client and a group for each partition
+  transact  commit one-record transactions, one at a time, from a client for each partition of the empty topic
   delete    delete the topic
 
 `
@@ -31,6 +34,7 @@ type options struct {
 	password   string
 	topic      string
 	partitions int
+	clients    int
 	configs    []string
 	records    int
 	valueBytes int
@@ -42,11 +46,14 @@ type options struct {
 }
 
 var commands = map[string]func(context.Context, options) (*result, error){
-	"create":  createTopic,
-	"produce": produce,
-	"consume": consume,
-	"latency": measureLatency,
-	"delete":  deleteTopic,
+	"create":   createTopic,
+	"produce":  produce,
+	"consume":  consume,
+	"latency":  measureLatency,
+	"crowd":    crowd,
+	"commit":   commitOffsets,
+	"transact": transact,
+	"delete":   deleteTopic,
 }
 
 func main() {
@@ -75,16 +82,17 @@ func defineFlags(o *options) *flag.FlagSet {
 	flags.StringVar(&o.password, "password", "", "the password for -user")
 	flags.StringVar(&o.topic, "topic", "load", "the topic")
 	flags.IntVar(&o.partitions, "partitions", 16, "the topic's partitions")
+	flags.IntVar(&o.clients, "clients", 4, "crowd: the producers, and also the consumers; a divisor of -partitions")
 	flags.Func("config", "create: a topic setting as `key=value`; may be repeated", func(setting string) error {
 		o.configs = append(o.configs, setting)
 		return nil
 	})
-	flags.IntVar(&o.records, "records", 160_000, "records in all; a multiple of -partitions")
+	flags.IntVar(&o.records, "records", 160_000, "records or commits in all; a multiple of -partitions")
 	flags.IntVar(&o.valueBytes, "value-bytes", 1024, "the size of each value")
-	flags.IntVar(&o.batchBytes, "batch-bytes", 128<<10, "produce: the size of a batch; 0 for one record per batch")
-	flags.DurationVar(&o.linger, "linger", 10*time.Millisecond, "produce: how long a batch waits to fill")
-	flags.BoolVar(&o.lz4, "lz4", false, "produce: compress batches")
-	flags.DurationVar(&o.stopAfter, "stop-after", time.Hour, "produce, latency: stop short of -records after this long")
+	flags.IntVar(&o.batchBytes, "batch-bytes", 128<<10, "produce, crowd: the size of a batch; 0 for one record per batch")
+	flags.DurationVar(&o.linger, "linger", 10*time.Millisecond, "produce, crowd: how long a batch waits to fill")
+	flags.BoolVar(&o.lz4, "lz4", false, "produce, crowd: compress batches")
+	flags.DurationVar(&o.stopAfter, "stop-after", time.Hour, "all but crowd: stop short of -records after this long")
 	flags.DurationVar(&o.timeout, "timeout", 2*time.Minute, "fail after this long")
 	return flags
 }

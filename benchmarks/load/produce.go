@@ -25,9 +25,9 @@ type chunk struct {
 	promise func(*kgo.Record, error)
 }
 
-func newChunks(records int, fail context.CancelCauseFunc) chan *chunk {
-	free := make(chan *chunk, chunksInFlight)
-	for range chunksInFlight {
+func newChunks(count, records int, fail context.CancelCauseFunc) chan *chunk {
+	free := make(chan *chunk, count)
+	for range count {
 		c := &chunk{records: make([]kgo.Record, records)}
 		c.promise = func(_ *kgo.Record, err error) {
 			if err != nil {
@@ -42,15 +42,72 @@ func newChunks(records int, fail context.CancelCauseFunc) chan *chunk {
 	return free
 }
 
-// send gives each partition the records for `run` offsets from `first`.
-func (c *chunk) send(client *kgo.Client, values corpus, partitions, first, run int) {
-	c.waiting = partitions * run
-	for partition := range int32(partitions) {
-		for i := range run {
-			record := &c.records[int(partition)*run+i]
-			*record = kgo.Record{Partition: partition, Value: values.value(partition, int64(first+i))}
-			client.Produce(context.Background(), record, c.promise)
+// writer fills some partitions, all to the same offset.
+type writer struct {
+	client     *kgo.Client
+	values     corpus
+	partitions []int32
+	run        int // The records that a chunk gives each partition.
+	chunks     int
+}
+
+// fill writes the offsets from `from` up to `to`, or fewer if it is late, and returns the offset that it has reached.
+func (w writer) fill(ctx context.Context, from, to int, isLate func() bool) (int, error) {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	free := newChunks(w.chunks, len(w.partitions)*w.run, fail)
+	next := from
+	for next < to && (next == from || !isLate()) {
+		select {
+		case c := <-free:
+			count := min(w.run, to-next)
+			w.send(c, next, count)
+			next += count
+		case <-ctx.Done():
+			return 0, context.Cause(ctx)
 		}
+	}
+	if err := w.client.Flush(ctx); err != nil || ctx.Err() != nil {
+		return 0, context.Cause(ctx)
+	}
+	return next, nil
+}
+
+// send gives each partition the records for `count` offsets from `first`.
+func (w writer) send(c *chunk, first, count int) {
+	c.waiting = len(w.partitions) * count
+	for at, partition := range w.partitions {
+		for i := range count {
+			record := &c.records[at*count+i]
+			*record = kgo.Record{Partition: partition, Value: w.values.value(partition, int64(first+i))}
+			w.client.Produce(context.Background(), record, c.promise)
+		}
+	}
+}
+
+func (o options) maxBatchBytes() int {
+	if o.batchBytes == 0 {
+		return batchOverhead + recordOverhead + o.valueBytes
+	}
+	return o.batchBytes
+}
+
+// run is how many records fill a batch.
+func (o options) run() int {
+	return max(minRun, o.maxBatchBytes()/(o.valueBytes+recordOverhead))
+}
+
+// batching sets up a producer that writes to so many partitions.
+func batching(o options, partitions int) []kgo.Opt {
+	codec := kgo.NoCompression()
+	if o.lz4 {
+		codec = kgo.Lz4Compression()
+	}
+	return []kgo.Opt{
+		kgo.ProducerBatchMaxBytes(int32(o.maxBatchBytes())),
+		kgo.ProducerBatchCompression(codec),
+		kgo.ProducerLinger(o.linger),
+		kgo.MaxBufferedRecords((chunksInFlight + 1) * partitions * o.run()),
 	}
 }
 
@@ -66,7 +123,7 @@ func connectProducer(ctx context.Context, o options, extra ...kgo.Opt) (*kgo.Cli
 	if err != nil {
 		return nil, err
 	}
-	if err = expectEndOffsets(ctx, client, o, 0); err == nil {
+	if err = expectEndOffsets(ctx, client, o, allAt(0)); err == nil {
 		_, _, err = client.ProducerID(ctx)
 	}
 	if err != nil {
@@ -77,53 +134,24 @@ func connectProducer(ctx context.Context, o options, extra ...kgo.Opt) (*kgo.Cli
 }
 
 func produce(ctx context.Context, o options) (*result, error) {
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	batchBytes := o.batchBytes
-	if batchBytes == 0 {
-		batchBytes = batchOverhead + recordOverhead + o.valueBytes
-	}
-	run := max(minRun, batchBytes/(o.valueBytes+recordOverhead))
-	codec := kgo.NoCompression()
-	if o.lz4 {
-		codec = kgo.Lz4Compression()
-	}
 	var batches batchCounter
-	client, err := connectProducer(ctx, o,
-		kgo.ProducerBatchMaxBytes(int32(batchBytes)),
-		kgo.ProducerBatchCompression(codec),
-		kgo.ProducerLinger(o.linger),
-		kgo.MaxBufferedRecords((chunksInFlight+1)*o.partitions*run),
-		kgo.WithHooks(&batches),
-	)
+	client, err := connectProducer(ctx, o, append(batching(o, o.partitions), kgo.WithHooks(&batches))...)
 	if err != nil {
 		return nil, err
 	}
 	defer client.Close()
-	values := newCorpus(o.valueBytes)
-	free := newChunks(o.partitions*run, fail)
+	writes := writer{client, newCorpus(o.valueBytes), o.allPartitions(), o.run(), chunksInFlight}
 	touchHeap()
 
 	watch := startStopwatch(o.brokerPID)
-	sent, wanted := 0, o.records/o.partitions
-	for sent < wanted && (sent == 0 || watch.elapsed() < o.stopAfter) {
-		select {
-		case c := <-free:
-			count := min(run, wanted-sent)
-			c.send(client, values, o.partitions, sent, count)
-			sent += count
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
-	}
-	if err := client.Flush(ctx); err != nil || ctx.Err() != nil {
-		return nil, context.Cause(ctx)
+	sent, err := writes.fill(ctx, 0, o.records/o.partitions, func() bool { return watch.elapsed() >= o.stopAfter })
+	if err != nil {
+		return nil, err
 	}
 	measured, err := watch.stop(sent * o.partitions)
 	if err != nil {
 		return nil, err
 	}
-	err = expectEndOffsets(ctx, client, o, int64(sent))
 	measured.Batches = batches.Load()
-	return measured, err
+	return measured, expectEndOffsets(ctx, client, o, allAt(int64(sent)))
 }

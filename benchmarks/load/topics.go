@@ -38,7 +38,7 @@ func createTopic(ctx context.Context, o options) (*result, error) {
 	}
 	// Kafka answers before the partitions have a leader.
 	for {
-		err := expectEndOffsets(ctx, client, o, 0)
+		err := expectEndOffsets(ctx, client, o, allAt(0))
 		if !kerr.IsRetriable(err) {
 			return nil, err
 		}
@@ -63,8 +63,25 @@ func deleteTopic(ctx context.Context, o options) (*result, error) {
 	return nil, kerr.ErrorForCode(response.Topics[0].ErrorCode)
 }
 
-// expectEndOffsets fails unless every partition ends at the given offset.
-func expectEndOffsets(ctx context.Context, client *kgo.Client, o options, end int64) error {
+// partitionRange gives `count` partitions from `first`, `step` apart.
+func partitionRange(first, count, step int) []int32 {
+	partitions := make([]int32, count)
+	for i := range partitions {
+		partitions[i] = int32(first + i*step)
+	}
+	return partitions
+}
+
+func (o options) allPartitions() []int32 {
+	return partitionRange(0, o.partitions, 1)
+}
+
+func allAt(offset int64) func(int32) int64 {
+	return func(int32) int64 { return offset }
+}
+
+// expectEndOffsets fails unless each partition ends at the offset that `endOf` gives for it.
+func expectEndOffsets(ctx context.Context, client *kgo.Client, o options, endOf func(int32) int64) error {
 	const latest = -1
 	topic := kmsg.NewListOffsetsRequestTopic()
 	topic.Topic = o.topic
@@ -84,7 +101,7 @@ func expectEndOffsets(ctx context.Context, client *kgo.Client, o options, end in
 		if err := kerr.ErrorForCode(partition.ErrorCode); err != nil {
 			return fmt.Errorf("partition %d of %q: %w", partition.Partition, o.topic, err)
 		}
-		if partition.Offset != end {
+		if end := endOf(partition.Partition); partition.Offset != end {
 			return fmt.Errorf("partition %d of %q ends at offset %d, not %d",
 				partition.Partition, o.topic, partition.Offset, end)
 		}
