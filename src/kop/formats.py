@@ -1,4 +1,7 @@
-"""Versioned, checksummed envelopes for stored structures, so that each is checked in the same way."""
+"""Every stored structure with its version, and the envelopes by which each is checked in the same way.
+
+docs/storage-format.md gives the layouts, and the rule for changing one.
+"""
 
 import json
 import struct
@@ -37,6 +40,14 @@ def unpack_int64s(data: bytes | memoryview, columns: int) -> "list[array[int]]":
         joined.byteswap()
     rows = len(joined) // columns
     return [joined[column * rows : (column + 1) * rows] for column in range(columns)]
+
+
+@dataclass(frozen=True, slots=True)
+class PlainFormat:
+    """A structure that has a place of its own for its version."""
+
+    name: str
+    version: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,3 +94,69 @@ class JsonFormat:
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise DamageError(f"{what} is damaged: it is not a JSON object with a format version.") from error
         return fields
+
+
+# A data directory.
+DATABASE = PlainFormat("metadata database", 1)
+LEDGER_HEADER = BinaryFormat("ledger header", b"kopL", 1)
+PULSAR_ENTRY = PlainFormat("entry of Pulsar's format", 1)
+LEDGER_INDEX = BinaryFormat("ledger index", b"kopI", 1)
+JOURNAL_HEADER = BinaryFormat("journal header", b"kopJ", 1)
+MANIFEST = BinaryFormat("manifest", b"kopM", 1)
+LEDGER_RECORD = JsonFormat("ledger record", 1)
+CHECKPOINT = JsonFormat("checkpoint", 1)
+
+# The metadata of either deployment.
+CLUSTER = JsonFormat("cluster record", 1)
+ID_COUNTER = JsonFormat("id counter", 1)
+TENANT = JsonFormat("tenant record", 1)
+NAMESPACE = JsonFormat("namespace record", 1)
+TOPIC = JsonFormat("topic record", 3)
+DELETED_TOPIC = JsonFormat("deleted topic", 3)
+LEDGER_LIST = JsonFormat("ledger list", 1)
+SNAPSHOT = BinaryFormat("partition snapshot", b"kopS", 2)
+CURSOR = BinaryFormat("cursor", b"KCUR", 1)
+SCHEMA_INDEX = JsonFormat("schema index", 1)
+SCHEMA = JsonFormat("schema", 1)
+PUBLISHER_EPOCH = JsonFormat("publisher epoch", 1)
+SCRAM_USER = JsonFormat("SCRAM user", 1)
+SCRAM_DECOY = JsonFormat("SCRAM decoy seed", 1)
+CLIENT_QUOTA = JsonFormat("client quota", 1)
+LINK = JsonFormat("link record", 1)
+SOURCE_ENDS = JsonFormat("record of a source's ends", 1)
+PENDING_OBJECTS = JsonFormat("record of pending objects", 1)
+
+# The values of `__consumer_offsets`. The first three have Kafka's layouts, and so its versions.
+OFFSET_COMMIT = PlainFormat("offset commit", 4)
+CLASSIC_GROUP = PlainFormat("classic group", 3)
+CONSUMER_GROUP = PlainFormat("consumer group's record", 0)
+TRANSACTION = PlainFormat("transaction", 0)
+
+# S3, and backups.
+BLOCK_HEADER = BinaryFormat("block header", b"kopO", 1)
+BACKUP_OWNER = JsonFormat("record of the backups' cluster", 1)
+BACKUP_ENVELOPE = BinaryFormat("backup file", b"kopB", 1)
+BACKUP_DESCRIPTION = JsonFormat("backup description", 1)
+CUT = JsonFormat("cut", 1)
+
+# A cluster.
+ZOOKEEPER_NODE = PlainFormat("ZooKeeper node", 1)
+BOOKIE_ENTRY = PlainFormat("BookKeeper entry", 1)
+SITE_RULE = JsonFormat("site rule", 1)
+INSTALLATION = JsonFormat("record of the BookKeeper installation", 1)
+LEDGER_OWNER = JsonFormat("record of a ledger's owner", 1)
+INDEX_RECORD = BinaryFormat("index record", b"kopX", 1)
+INDEX_SKETCH = BinaryFormat("index sketch", b"kopK", 1)
+CATALOG_PAGE = BinaryFormat("catalog page", b"kopT", 1)
+CLUSTER_SECRET = BinaryFormat("cluster secret", b"KSEC", 1)
+REGISTRATION = JsonFormat("broker's registration", 1)
+LOAD_REPORT = JsonFormat("load report", 1)
+LEADER_EPOCHS = JsonFormat("list of leader epochs", 1)
+BUNDLE_TABLE = JsonFormat("bundle table", 1)
+CHANGES = JsonFormat("journal of changes", 1)
+MIGRATION = JsonFormat("record of a migration", 1)
+
+# Spark.
+STREAM_OFFSET = PlainFormat("stream's offset", 1)
+EXPORT_STATE = JsonFormat("export state", 1)
+EXPORT_LEASE = JsonFormat("lease", 1)

@@ -10,14 +10,13 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from typing import NamedTuple
 
+from kop import formats
 from kop.backup.claims import claimed
 from kop.backup.description import Description, Piece
 from kop.backup.shelves import Shelf
 from kop.errors import DamageError, InvalidArgumentError, NotFoundError
-from kop.formats import JsonFormat
 
 _OWNER, _BACKUPS, _PIECES = "kop-backups.json", "backups", "pieces"
-_OWNER_FORMAT = JsonFormat("record of the backups' cluster", 1)
 _NAME = re.compile(r"[0-9]{7}-[0-9]{8}T[0-9]{6}Z-[0-9a-f]{6}")
 
 
@@ -34,7 +33,7 @@ class Archive:
     def adopt(self, cluster_id: str) -> None:
         """Makes sure that the shelf is this cluster's."""
         if self.shelf.is_empty():
-            self.shelf.put(_OWNER, _OWNER_FORMAT.pack(cluster_id=cluster_id), replace=False)
+            self.shelf.put(_OWNER, formats.BACKUP_OWNER.pack(cluster_id=cluster_id), replace=False)
         owner = self._owner()
         if owner is None:
             raise InvalidArgumentError(f"{self.url!r} holds other files than backups; name an empty place.")
@@ -120,8 +119,9 @@ class Archive:
             raise DamageError(f"{f'{self.url}/{name}'!r} does not read back as it was written.")
 
     def _owner(self) -> str | None:
-        data = self.shelf.get(_OWNER)
-        return None if data is None else str(_OWNER_FORMAT.unpack(data, repr(f"{self.url}/{_OWNER}")).get("cluster_id"))
+        if (data := self.shelf.get(_OWNER)) is None:
+            return None
+        return str(formats.BACKUP_OWNER.unpack(data, repr(f"{self.url}/{_OWNER}")).get("cluster_id"))
 
     def _place(self, piece: Piece) -> str:
         return repr(f"{self.url}/{_PIECES}/{piece.digest}")

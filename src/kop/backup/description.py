@@ -4,12 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
+from kop import formats
 from kop.errors import DamageError
-from kop.formats import BinaryFormat, JsonFormat
 from kop.ledger.chain import LedgerInfo
-
-_ENVELOPE = BinaryFormat("backup description", b"kopB", 1)
-_FORMAT = JsonFormat("backup description", 1)
 
 
 class Piece(NamedTuple):
@@ -56,11 +53,11 @@ class Description(NamedTuple):
 
     def pack(self) -> bytes:
         ledgers = [(log_name, info.fields(), pieces) for log_name, info, pieces in self.ledgers]
-        return _ENVELOPE.pack(_FORMAT.pack(**self._asdict() | {"ledgers": ledgers}))
+        return formats.BACKUP_ENVELOPE.pack(formats.BACKUP_DESCRIPTION.pack(**self._asdict() | {"ledgers": ledgers}))
 
     @classmethod
     def unpack(cls, data: bytes, where: str) -> Self:
-        fields = _FORMAT.unpack(_ENVELOPE.unpack(data, where), where)
+        fields = formats.BACKUP_DESCRIPTION.unpack(formats.BACKUP_ENVELOPE.unpack(data, where), where)
         try:
             ledgers = tuple(
                 SavedLedger(log_name, LedgerInfo.from_fields(info), tuple(map(_piece, pieces)))

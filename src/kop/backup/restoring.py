@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from kop import formats
 from kop.backup import Progress
 from kop.backup.archive import Archive
 from kop.backup.checking import LedgerReading, read_cut
@@ -21,12 +22,11 @@ from kop.errors import InUseError, StorageError
 from kop.ledger.chain import Chain
 from kop.ledger.local.cuts import RESTORING, Cut
 from kop.ledger.local.files import LEDGER_HEADER_SIZE, LedgerFiles
-from kop.ledger.local.state import RECORD_FORMAT, RECORDS
+from kop.ledger.local.state import RECORDS
 from kop.ledger.offload.pending import PENDING
-from kop.metadata.ids import COUNTER_FORMAT
 from kop.metadata.sqlite import Row
 from kop.offline.database import create_database
-from kop.offline.directory import CHAINS, CHECKPOINT_FORMAT, LOCAL_STORE
+from kop.offline.directory import CHAINS, LOCAL_STORE
 from kop.system.disk import Disk, as_storage_error
 
 _NOT_DATA = {"lock", "lost+found"}
@@ -111,13 +111,15 @@ def _restored_rows(cut: Cut, description: Description) -> Iterator[Row]:
 
     Nothing that names an object in S3 is kept, so the copy can neither need nor delete one of the original's.
     """
-    yield Row(LOCAL_STORE, "checkpoint", 0, CHECKPOINT_FORMAT.pack(first_journal_file=None))
+    yield Row(LOCAL_STORE, "checkpoint", 0, formats.CHECKPOINT.pack(first_journal_file=None))
     for log_name, info, _ in description.ledgers:
-        yield Row(RECORDS, str(info.ledger_id), 0, RECORD_FORMAT.pack(owner=log_name, length=info.length, sealed=True))
+        yield Row(
+            RECORDS, str(info.ledger_id), 0, formats.LEDGER_RECORD.pack(owner=log_name, length=info.length, sealed=True)
+        )
     counters = dict.fromkeys(_COUNTERS, 0)
     for row in cut.rows:
         if row.key in counters:
-            counters[row.key] = COUNTER_FORMAT.unpack(row.value, row.key)["next"]
+            counters[row.key] = formats.ID_COUNTER.unpack(row.value, row.key)["next"]
         elif row.parent == CHAINS:
             chain = Chain.unpack(row.value, row.key)
             ledgers = tuple(replace(info, offloaded=None) for info in chain.ledgers)
@@ -127,4 +129,4 @@ def _restored_rows(cut: Cut, description: Description) -> Iterator[Row]:
     # The original has gone on giving out ids since the cut, and so may another copy of this backup.
     for key, first_free in counters.items():
         parent, _, name = key.rpartition("/")
-        yield Row(parent, name, 0, COUNTER_FORMAT.pack(next=first_free + _ID_JUMP + secrets.randbelow(_ID_JUMP)))
+        yield Row(parent, name, 0, formats.ID_COUNTER.pack(next=first_free + _ID_JUMP + secrets.randbelow(_ID_JUMP)))

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
 
+from kop import formats
 from kop.backup import Progress
 from kop.backup.archive import Archive, piece_of
 from kop.backup.claims import claimed
@@ -12,10 +13,8 @@ from kop.backup.source import CUT_ATTEMPTS, Source, take_cut
 from kop.backup.threads import Crew
 from kop.config import Settings
 from kop.errors import DamageError, LedgerGoneError, NewerFormatError, StorageError
-from kop.formats import JsonFormat
 
 PIECE_SIZE = 16 * 1024 * 1024
-_CLUSTER_FORMAT = JsonFormat("cluster record", 1)
 
 
 class Saved(NamedTuple):
@@ -48,7 +47,7 @@ def save(settings: Settings, archive: Archive, progress: Progress, *, full: bool
 def _cluster_id(source: Source) -> str:
     for row in source.cut.rows:
         if row.key == "/cluster":
-            return str(_CLUSTER_FORMAT.unpack(row.value, row.key)["id"])
+            return str(formats.CLUSTER.unpack(row.value, row.key)["id"])
     raise StorageError("No broker has finished starting on this data directory, so there is nothing to back up.")
 
 

@@ -10,9 +10,9 @@ from collections.abc import Awaitable, Callable, Container
 from contextlib import suppress
 from functools import partial
 
+from kop import formats
 from kop.broker.changes import Changes
 from kop.errors import StorageError, VersionConflictError
-from kop.formats import JsonFormat
 from kop.ledger.context import LedgerContext
 from kop.ledger.durable_cursors import delete_cursors
 from kop.metadata.store import Versioned
@@ -20,7 +20,6 @@ from kop.partition.partition import Partition
 from kop.system.tasks import for_each
 
 _DELETIONS = "/deleted-topics"
-_FORMAT = JsonFormat("deleted topic", 3)  # Earlier versions are whole topic records.
 
 
 class Deletions:
@@ -37,7 +36,7 @@ class Deletions:
     async def record(self, topic_id: uuid.UUID, partitions: int) -> None:
         """Comes before the deletion itself."""
         try:
-            await self._metadata.put(_key(topic_id), _FORMAT.pack(partitions=partitions))
+            await self._metadata.put(_key(topic_id), formats.DELETED_TOPIC.pack(partitions=partitions))
         finally:
             self._is_pending = True
 
@@ -64,7 +63,7 @@ class Deletions:
     async def _confirm(self, topic_id: uuid.UUID) -> None:
         stored = await self._metadata.get(_key(topic_id))
         if (partitions := self._unconfirmed.get(topic_id)) is not None:
-            fields = _FORMAT.unpack(stored.value, _key(topic_id)) if stored else None
+            fields = formats.DELETED_TOPIC.unpack(stored.value, _key(topic_id)) if stored else None
             if fields is None or fields.get("begun"):
                 await self.record(topic_id, max(partitions, fields["partitions"] if fields else 0))
             self._unconfirmed.pop(topic_id, None)
@@ -81,9 +80,11 @@ class Deletions:
 
     async def _purge(self, topic_id: uuid.UUID, record: Versioned) -> None:
         key, version = _key(topic_id), record.version
-        fields = _FORMAT.unpack(record.value, key)
+        fields = formats.DELETED_TOPIC.unpack(record.value, key)
         if self._changes.is_shared and not fields.get("begun"):
-            version = await self._metadata.put(key, _FORMAT.pack(partitions=fields["partitions"], begun=True), version)
+            version = await self._metadata.put(
+                key, formats.DELETED_TOPIC.pack(partitions=fields["partitions"], begun=True), version
+            )
         names = [log_name(topic_id, index) for index in range(fields["partitions"])]
         await for_each(names, partial(delete_cursors, metadata=self._metadata))
         await for_each(names, partial(Partition.delete, context=self._context))

@@ -6,19 +6,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from kop import formats
 from kop.broker.ownership.contract import Ownership
 from kop.broker.shares import Quota
 from kop.broker.topics import Topic, Topics
 from kop.config.settings import Settings
 from kop.errors import KopError, NotOwnerError, ProducerBusyError, ProducerFencedError, UnknownTopicError
-from kop.formats import JsonFormat
 from kop.metadata.store import ABSENT, MetadataStore
 from kop.partition.partition import Partition
 
 MAX_PUBLISHERS = 200_000
 
 _EPOCHS = "/publisher-epochs"
-_FORMAT = JsonFormat("publisher epoch", 1)
 
 
 class AccessMode(IntEnum):
@@ -100,7 +99,7 @@ class Publishers:
             if latest != publisher.epoch:
                 self._check_served(publisher)
                 # A compare-and-set, or an earlier owner that was paused could give the same epoch out again.
-                await self._metadata.put(_key(publisher), _FORMAT.pack(epoch=latest + 1), version)
+                await self._metadata.put(_key(publisher), formats.PUBLISHER_EPOCH.pack(epoch=latest + 1), version)
                 publisher.epoch = latest + 1
 
     def leave(self, publisher: Publisher) -> None:
@@ -160,7 +159,7 @@ class Publishers:
     async def _check_epoch(self, publisher: Publisher) -> tuple[int, int]:
         """Returns the latest epoch, and the version of its key."""
         stored = await self._metadata.get(key := _key(publisher))
-        latest: int = -1 if stored is None else _FORMAT.unpack(stored.value, key)["epoch"]
+        latest: int = -1 if stored is None else formats.PUBLISHER_EPOCH.unpack(stored.value, key)["epoch"]
         if publisher.epoch is not None and publisher.epoch < latest:
             raise ProducerFencedError("Another producer has had exclusive access since this one had.")
         return latest, ABSENT if stored is None else stored.version

@@ -13,6 +13,7 @@ from contextlib import suppress
 from enum import IntEnum
 from typing import NamedTuple
 
+from kop import formats
 from kop.broker.topics import Topic, Topics
 from kop.errors import (
     DamageError,
@@ -22,7 +23,6 @@ from kop.errors import (
     UnknownTopicError,
     VersionConflictError,
 )
-from kop.formats import JsonFormat
 from kop.metadata.store import ABSENT, Edit, MetadataStore
 
 MAX_VERSIONS = 200
@@ -32,8 +32,6 @@ MAX_TOTAL_SIZE = 2 * 1024 * 1024
 """Of one topic's versions. No limit on a namespace's storage counts them."""
 
 _SCHEMAS = "/schemas"
-_INDEX_FORMAT = JsonFormat("schema index", 1)
-_VERSION_FORMAT = JsonFormat("schema", 1)
 
 
 class SchemaType(IntEnum):
@@ -115,7 +113,7 @@ class Schemas:
             if self._topics.by_id(topic.id) is None:
                 raise UnknownTopicError("The topic has been deleted.")
             raise DamageError(f"The schema in {key} is missing.")
-        fields = _VERSION_FORMAT.unpack(stored.value, key)
+        fields = formats.SCHEMA.unpack(stored.value, key)
         definition = base64.b64decode(fields["definition"])
         return version, Schema(SchemaType(fields["type"]), fields["name"], definition, fields["properties"])
 
@@ -133,7 +131,7 @@ class Schemas:
             raise UnknownTopicError("The topic has been deleted.")
         key, listing = (
             _key(topic.id),
-            _INDEX_FORMAT.pack(type=schema.type, digests=[*index.digests, digest], size=total_size),
+            formats.SCHEMA_INDEX.pack(type=schema.type, digests=[*index.digests, digest], size=total_size),
         )
         await self._metadata.commit([Edit(f"{key}/{version}", record), Edit(key, listing, index.record_version)])
         return version
@@ -141,7 +139,7 @@ class Schemas:
     async def _index(self, topic: Topic) -> _Index:
         if (stored := await self._metadata.get(_key(topic.id))) is None:
             return _Index(None, [], 0, ABSENT)
-        fields = _INDEX_FORMAT.unpack(stored.value, _key(topic.id))
+        fields = formats.SCHEMA_INDEX.unpack(stored.value, _key(topic.id))
         return _Index(SchemaType(fields["type"]), fields["digests"], fields["size"], stored.version)
 
     async def _purge(self, topic_id: uuid.UUID) -> None:
@@ -156,7 +154,7 @@ def _key(topic_id: uuid.UUID) -> str:
 
 
 def _pack(schema: Schema) -> bytes:
-    record = _VERSION_FORMAT.pack(
+    record = formats.SCHEMA.pack(
         type=schema.type,
         name=schema.name,
         definition=base64.b64encode(schema.definition[:MAX_SCHEMA_SIZE]).decode(),

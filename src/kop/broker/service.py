@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
+from kop import formats
 from kop.broker.backlogs import Backlogs
 from kop.broker.changes import Changes
 from kop.broker.group_progress import GroupSource
@@ -21,7 +22,6 @@ from kop.broker.tenants.registry import Tenants
 from kop.broker.topics import Topic, Topics, new_uuid, uuid_text
 from kop.config.settings import Settings
 from kop.errors import InvalidTopicError, StorageError, TopicExistsError, UnknownTopicError, VersionConflictError
-from kop.formats import JsonFormat
 from kop.ledger.context import LedgerContext
 from kop.ledger.store import LedgerStore
 from kop.metadata.ids import IdAllocator
@@ -44,7 +44,6 @@ __all__ = ["BrokerInfo", "BrokerService"]
 log = logging.getLogger(__name__)
 
 _CLUSTER_KEY = "/cluster"
-_CLUSTER_FORMAT = JsonFormat("cluster record", 1)
 _TAIL_CACHE_SWEEP_MS = 10_000
 
 
@@ -248,5 +247,5 @@ def _publisher(settings: Settings, context: LedgerContext, topics: Topics) -> "C
 async def stored_cluster_id(metadata: MetadataStore) -> str:
     while (stored := await metadata.get(_CLUSTER_KEY)) is None:
         with suppress(VersionConflictError):
-            await metadata.put(_CLUSTER_KEY, _CLUSTER_FORMAT.pack(id=uuid_text(new_uuid())), ABSENT)
-    return str(_CLUSTER_FORMAT.unpack(stored.value, _CLUSTER_KEY)["id"])
+            await metadata.put(_CLUSTER_KEY, formats.CLUSTER.pack(id=uuid_text(new_uuid())), ABSENT)
+    return str(formats.CLUSTER.unpack(stored.value, _CLUSTER_KEY)["id"])

@@ -10,10 +10,10 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
+from kop import formats
 from kop.broker.changes import Changes
 from kop.broker.peers.calls import Peer, Peers
 from kop.errors import KopError, StorageError, VersionConflictError
-from kop.formats import JsonFormat
 from kop.metadata.store import ABSENT, Edit, Lease, MetadataStore
 from kop.system.clock import Clock
 from kop.system.tasks import Tasks
@@ -25,7 +25,6 @@ JOURNAL_LENGTH = 128
 JOURNAL_KEY = "/changes"
 TURN_KEY = "/changes-turn"
 
-_FORMAT = JsonFormat("journal of changes", 1)
 _CATCH_UP, _HOLD = "changes.catch-up", "changes.hold"
 _SPREAD_TIMEOUT_MS = 2000
 _RETRY_MS = 500
@@ -169,7 +168,7 @@ class SharedChanges(Changes):
         if not self._turn.is_held:
             raise StorageError("The broker lost its turn to make a change.")
         number, keys = journal.number + 1, [*journal.keys, edit.key][-JOURNAL_LENGTH:]
-        entry = Edit(JOURNAL_KEY, _FORMAT.pack(number=number, keys=keys), journal.version)
+        entry = Edit(JOURNAL_KEY, formats.CHANGES.pack(number=number, keys=keys), journal.version)
         version, journal_version = await self.metadata.commit([edit, entry])
         self._applied = _Journal(number, keys, journal_version)
         return version
@@ -198,7 +197,7 @@ class SharedChanges(Changes):
             stored = await self.metadata.get(JOURNAL_KEY)
             journal = _Journal(0, [], ABSENT)
             if stored:
-                journal = _Journal(**_FORMAT.unpack(stored.value, JOURNAL_KEY), version=stored.version)
+                journal = _Journal(**formats.CHANGES.unpack(stored.value, JOURNAL_KEY), version=stored.version)
             if self._applied is None or journal.number > self._applied.number:
                 async with self._lock:
                     await self._apply(journal)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import quote, unquote
 
+from kop import formats
 from kop.broker.changes import Changes, Copy
 from kop.broker.deletions import Deletions, log_name
 from kop.broker.mirror import Mirror
@@ -25,7 +26,6 @@ from kop.errors import (
     TopicExistsError,
     UnknownTopicError,
 )
-from kop.formats import JsonFormat
 from kop.ledger.context import MB, LedgerContext
 from kop.metadata.store import Versioned
 from kop.names import OFFSETS_TOPIC, Namespace, TopicName
@@ -38,7 +38,6 @@ log = logging.getLogger(__name__)
 MAX_NEW_PARTITIONS = 10_000  # As in Kafka.
 
 _TOPICS = "/topics"
-_FORMAT = JsonFormat("topic record", 3)  # Version 1 has no settings, and 2 no mirrors.
 _INTERNAL_SETTINGS = {"cleanup.policy": "compact", "segment.bytes": str(16 * MB)}
 
 ConfigChange = Callable[[TopicConfig], Mapping[str, str | None]]
@@ -109,7 +108,7 @@ class Topics:
         """Brings memory in line with the metadata. Partitions go on loading in the background."""
         stored = {}
         for key, record in (await self._metadata.children(_TOPICS)).items():
-            fields = _FORMAT.unpack(record.value, f"{_TOPICS}/{key}")
+            fields = formats.TOPIC.unpack(record.value, f"{_TOPICS}/{key}")
             stored[uuid.UUID(fields["id"])] = fields
         for topic in self:
             if topic.id not in stored:
@@ -118,7 +117,7 @@ class Topics:
             self._take(fields)
 
     async def _follow(self, key: str, record: Versioned | None) -> None:
-        fields = record and _FORMAT.unpack(record.value, f"{_TOPICS}/{key}")
+        fields = record and formats.TOPIC.unpack(record.value, f"{_TOPICS}/{key}")
         known = self._by_name.get(TopicName(*unquote(key).split("/", 2)))
         if known and not (fields and fields["id"] == known.id.hex):
             await self._forget(known)
@@ -336,6 +335,6 @@ def _key(name: TopicName) -> str:
 
 def _record(topic: Topic, partitions: int) -> bytes:
     mirror = None if topic.mirror is None else topic.mirror.fields()
-    return _FORMAT.pack(
+    return formats.TOPIC.pack(
         name=topic.name, id=topic.id.hex, partitions=partitions, settings=topic.config.own, mirror=mirror
     )

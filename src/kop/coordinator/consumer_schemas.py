@@ -8,11 +8,10 @@ from types import MappingProxyType
 from typing import NamedTuple
 from uuid import UUID
 
+from kop import formats
 from kop.coordinator.fields import FlexibleReader, FlexibleWriter, open_value, pack_string, read_string
 from kop.errors import MalformedError
 from kop.records.reader import Reader
-
-_VERSION = 0
 
 
 class TopicPartition(NamedTuple):
@@ -214,11 +213,13 @@ _LAYOUTS: dict[Kind, type[ConsumerValue]] = {
 
 
 def unpack_consumer_value(kind: Kind, data: bytes) -> ConsumerValue:
-    return _LAYOUTS[kind].read(FlexibleReader(open_value(data, _VERSION, "The consumer group's record")))
+    return _LAYOUTS[kind].read(
+        FlexibleReader(open_value(data, formats.CONSUMER_GROUP.version, "The consumer group's record"))
+    )
 
 
 def _new_value() -> FlexibleWriter:
-    return FlexibleWriter().int16(_VERSION)
+    return FlexibleWriter().int16(formats.CONSUMER_GROUP.version)
 
 
 def _read_partitions(reader: FlexibleReader, default_epoch: int) -> dict[TopicPartition, int]:

@@ -4,6 +4,7 @@ import struct
 from typing import NamedTuple
 from uuid import UUID
 
+from kop import formats
 from kop.coordinator.consumer_schemas import ConsumerKey, Kind
 from kop.coordinator.fields import open_value, pack_string, read_nullable_string, read_string, read_text
 from kop.errors import MalformedError, NewerFormatError
@@ -13,8 +14,6 @@ MAX_STRING_SIZE = 2**15 - 1
 
 _OFFSET_KEY_TYPE = 1
 _GROUP_KEY_TYPE = 2
-_OFFSET_VALUE_VERSION = 4
-_GROUP_VALUE_VERSION = 3
 _TOPIC_ID_TAG = 0
 # Kafka has a field for this only in version 1, which has none for the topic id. Its readers pass over unknown tags.
 _EXPIRE_TIMESTAMP_TAG = 10_000
@@ -58,7 +57,7 @@ class OffsetValue(NamedTuple):
     """A cluster link has brought the offset, which was committed at its source."""
 
     def pack(self) -> bytes:
-        out = bytearray(_OFFSET_VALUE_HEAD.pack(_OFFSET_VALUE_VERSION, self.offset, self.leader_epoch))
+        out = bytearray(_OFFSET_VALUE_HEAD.pack(formats.OFFSET_COMMIT.version, self.offset, self.leader_epoch))
         metadata = self.metadata.encode()
         put_uvarint(out, len(metadata) + 1)
         out += metadata + _INT64.pack(self.commit_timestamp)
@@ -102,7 +101,9 @@ class GroupValue(NamedTuple):
     members: tuple[MemberValue, ...]
 
     def pack(self) -> bytes:
-        head = _INT16.pack(_GROUP_VALUE_VERSION) + pack_string(self.protocol_type) + _INT32.pack(self.generation)
+        head = (
+            _INT16.pack(formats.CLASSIC_GROUP.version) + pack_string(self.protocol_type) + _INT32.pack(self.generation)
+        )
         head += pack_string(self.protocol) + pack_string(self.leader_id)
         head += struct.pack(">qi", self.state_timestamp, len(self.members))
         return b"".join([head, *(member.pack() for member in self.members)])
@@ -125,7 +126,7 @@ def unpack_key(data: bytes | None) -> OffsetKey | GroupKey | ConsumerKey:
 
 
 def unpack_offset_value(data: bytes) -> OffsetValue:
-    reader = open_value(data, _OFFSET_VALUE_VERSION, "The offset commit")
+    reader = open_value(data, formats.OFFSET_COMMIT.version, "The offset commit")
     offset, leader_epoch = reader.int64(), reader.int32()
     metadata = read_text(reader, reader.uvarint() - 1)
     commit_timestamp = reader.int64()
@@ -140,7 +141,7 @@ def unpack_offset_value(data: bytes) -> OffsetValue:
 
 
 def unpack_group_value(data: bytes) -> GroupValue:
-    reader = open_value(data, _GROUP_VALUE_VERSION, "The group")
+    reader = open_value(data, formats.CLASSIC_GROUP.version, "The group")
     return GroupValue(
         protocol_type=read_string(reader),
         generation=reader.int32(),

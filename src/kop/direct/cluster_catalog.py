@@ -11,7 +11,8 @@ from functools import partial
 from time import monotonic
 from typing import NamedTuple
 
-from kop.direct.sources import TOPIC_FORMAT, NotPublishedError, Wanted
+from kop import formats
+from kop.direct.sources import NotPublishedError, Wanted
 from kop.errors import DamageError, StorageError
 from kop.ledger.catalog import PublishedPartition
 from kop.ledger.chain import Chain, LedgerInfo, stored_chain
@@ -84,7 +85,7 @@ class ClusterCatalog:
         await refuse_unfinished_migration(self._metadata)
         listed = {}
         for key, record in records.items():
-            fields = TOPIC_FORMAT.unpack(record.value, f"{_TOPICS}/{key}")
+            fields = formats.TOPIC.unpack(record.value, f"{_TOPICS}/{key}")
             for index in range(fields["partitions"]):
                 partition = PublishedPartition(str(TopicName(*fields["name"])), fields["id"], index, loading=True)
                 listed[_log_name(partition)] = partition

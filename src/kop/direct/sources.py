@@ -4,15 +4,12 @@ from collections.abc import Callable
 from typing import Protocol
 
 from kop.errors import StorageError
-from kop.formats import JsonFormat
 from kop.ledger.catalog import PublishedPartition
 
 SILENCE_LIMIT_S = 10.0
 """How long a reader waits for a broker that shows no sign of life."""
 RETRY_PAUSE_S = 1.0
 """For a reader that outlasts a NotPublishedError, since that may come at once."""
-TOPIC_FORMAT = JsonFormat("topic record", 0xFFFF)
-"""Only fields that every version has are read with this, and it is never written."""
 
 Wanted = Callable[[PublishedPartition], bool]
 

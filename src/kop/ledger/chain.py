@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, Self
 
-from kop.formats import JsonFormat
+from kop import formats
 from kop.metadata.store import MetadataStore
 
-_FORMAT = JsonFormat("ledger list", 1)
 _first_offset = attrgetter("first_offset")
 
 
@@ -78,11 +77,11 @@ class Chain:
         return self.ledgers[-1].end_offset if self.ledgers else self.start_offset
 
     def pack(self) -> bytes:
-        return _FORMAT.pack(**{**vars(self), "ledgers": [ledger.fields() for ledger in self.ledgers]})
+        return formats.LEDGER_LIST.pack(**{**vars(self), "ledgers": [ledger.fields() for ledger in self.ledgers]})
 
     @classmethod
     def unpack(cls, data: bytes, where: str) -> Self:
-        fields = _FORMAT.unpack(data, where)
+        fields = formats.LEDGER_LIST.unpack(data, where)
         return cls(**{**fields, "ledgers": tuple(map(LedgerInfo.from_fields, fields["ledgers"]))})
 
 

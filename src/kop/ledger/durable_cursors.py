@@ -11,8 +11,9 @@ from collections.abc import Callable, Mapping
 from struct import Struct
 from urllib.parse import quote, unquote
 
+from kop import formats
 from kop.errors import DamageError, FencedError, StorageError, VersionConflictError
-from kop.formats import BinaryFormat, pack_int64s, unpack_int64s
+from kop.formats import pack_int64s, unpack_int64s
 from kop.ledger.acknowledged import Acknowledged
 from kop.metadata.store import ABSENT, MetadataStore, Versioned
 from kop.system.clock import Clock, Timer
@@ -23,7 +24,6 @@ log = logging.getLogger(__name__)
 SAVE_DELAY_MS = 250
 """Changes that nobody waits for are gathered for this long."""
 
-_FORMAT = BinaryFormat("cursor", b"KCUR", 1)
 _HEAD = Struct(">qI")  # The position, and the size of the JSON that comes before the ranges' bounds.
 _ALL = 2**63 - 1
 
@@ -180,7 +180,7 @@ class DurableCursor:
         kept = 2 * self._cursors.max_stored_ranges
         stored_before = bounds[kept] if len(bounds) > kept else _ALL
         labels = json.dumps([self.kind, dict(self.properties), self.cut_offset]).encode()
-        value = _FORMAT.pack(_HEAD.pack(position, len(labels)) + labels + pack_int64s([bounds[:kept]]))
+        value = formats.CURSOR.pack(_HEAD.pack(position, len(labels)) + labels + pack_int64s([bounds[:kept]]))
         self._in_doubt = (value,)
         self._version = await self._cursors.metadata.put(self._key, value, self._version)
         self._in_doubt, self._stored_revision, self.stored_before = None, revision, stored_before
@@ -204,7 +204,7 @@ class DurableCursor:
 
 def unpack_cursor(data: bytes, key: str) -> tuple[Acknowledged, tuple[str, Mapping[str, int], int]]:
     """Its acknowledgements, and its kind, properties and cut offset. Raises DamageError."""
-    body = _FORMAT.unpack(data, repr(key))
+    body = formats.CURSOR.unpack(data, repr(key))
     position, size = _HEAD.unpack_from(body)
     (bounds,) = unpack_int64s(body[_HEAD.size + size :], 1)
     kind, properties, cut_offset = json.loads(body[_HEAD.size : _HEAD.size + size])

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from crc32c import crc32c
 
 from kop.errors import MalformedError
-from kop.formats import check_version
+from kop.formats import PULSAR_ENTRY, check_version
 from kop.records.batch import HEADER_SIZE, LENGTH_COUNTS_FROM, MAGIC, BatchHeader, read_header
 from kop.records.checksums import shifted
 from kop.records.pulsar.message import ValidMessage
@@ -40,7 +40,7 @@ _APPEND_TIME = 1002 << 3
 _FLAGS = 1003 << 3
 _BATCH_HEADER = 1004 << 3 | 2
 _INFLATED_SIZE = 1005 << 3
-_VERSION = 1
+_VERSION = PULSAR_ENTRY.version
 _FIRST_FIELD_AT = 14  # In a frame.
 _LENGTH_AT, _MAX_TIMESTAMP_AT = 8, 35  # In a batch header.
 _NO_PRODUCER = b"\x0a\x00\x10\x00"  # producer_name and sequence_id, which Pulsar requires.

@@ -4,15 +4,14 @@ from array import array
 from bisect import bisect_left, bisect_right
 from typing import NamedTuple, Self
 
+from kop import formats
 from kop.errors import MalformedError
-from kop.formats import BinaryFormat, pack_int64s, unpack_int64s
+from kop.formats import pack_int64s, unpack_int64s
 from kop.ledger.entry import EntryScanner
 
 INDEX_INTERVAL = 32 * 1024
 """Every entry starts less than this many bytes after a point, except where a sketch has stood in for the points."""
 _SKETCHED = (0, 1, 2, 4, 8, 16, 32, *range(64, 5000, 64))  # Counted back from the last point, over 150 MB or more.
-
-_FORMAT = BinaryFormat("ledger index", b"kopI", 1)
 
 
 class Point(NamedTuple):
@@ -68,12 +67,12 @@ class LedgerIndex:
         return Point(self._offsets[number], self._positions[number])
 
     def pack(self) -> bytes:
-        return _FORMAT.pack(pack_int64s((self._offsets, self._positions, self._earlier_timestamps)))
+        return formats.LEDGER_INDEX.pack(pack_int64s((self._offsets, self._positions, self._earlier_timestamps)))
 
     @classmethod
     def unpack(cls, data: bytes, length: int, where: str) -> Self:
         """Keeps the points that lie within the ledger's `length`. Raises DamageError."""
-        offsets, positions, timestamps = unpack_int64s(_FORMAT.unpack(data, where), 3)
+        offsets, positions, timestamps = unpack_int64s(formats.LEDGER_INDEX.unpack(data, where), 3)
         kept = max(bisect_left(positions, length), 1)
         index = cls(0)
         index._offsets, index._positions, index._earlier_timestamps = (

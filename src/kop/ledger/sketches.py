@@ -2,18 +2,16 @@
 
 import logging
 
+from kop import formats
 from kop.errors import DamageError, NewerFormatError
-from kop.formats import BinaryFormat
 from kop.ledger.index import LedgerIndex
 from kop.metadata.store import MetadataStore
 
 log = logging.getLogger(__name__)
 
-_FORMAT = BinaryFormat("index sketch", b"kopK", 1)
-
 
 def pack_sketch(ledger_id: int, index: LedgerIndex) -> bytes:
-    return _FORMAT.pack(ledger_id.to_bytes(8) + index.sketch().pack())
+    return formats.INDEX_SKETCH.pack(ledger_id.to_bytes(8) + index.sketch().pack())
 
 
 async def stored_sketch(metadata: MetadataStore, log_name: str, ledger_id: int, length: int) -> LedgerIndex | None:
@@ -21,7 +19,7 @@ async def stored_sketch(metadata: MetadataStore, log_name: str, ledger_id: int, 
     key = sketch_key(log_name)
     if stored := await metadata.get(key):
         try:
-            record = _FORMAT.unpack(stored.value, key)
+            record = formats.INDEX_SKETCH.unpack(stored.value, key)
             if int.from_bytes(record[:8]) == ledger_id:
                 return LedgerIndex.unpack(record[8:], length, key)
         except NewerFormatError:

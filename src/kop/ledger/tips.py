@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from struct import Struct
 from typing import NamedTuple
 
-from kop.formats import BinaryFormat, pack_int64s, unpack_int64s
+from kop import formats
+from kop.formats import pack_int64s, unpack_int64s
 from kop.ledger.catalog import AbortedRange
 from kop.ledger.chain import Chain, LedgerInfo
 
 PAGES = "/catalog"
-_FORMAT = BinaryFormat("catalog page", b"kopT", 1)
 _FIELDS = Struct(">16sI7qI")
 _NO_LEDGER = LedgerInfo(-1, -1, 0, 0)
 
@@ -44,11 +44,11 @@ def pack_tip(topic_id: bytes, index: int, chain: Chain, stable_offset: int, abor
 
 
 def pack_page(tips: Iterable[bytes]) -> bytes:
-    return _FORMAT.pack(b"".join(tips))
+    return formats.CATALOG_PAGE.pack(b"".join(tips))
 
 
 def unpack_page(page: bytes, name: str) -> Iterator[Tip]:
-    rest = memoryview(_FORMAT.unpack(page, f"{PAGES}/{name}"))
+    rest = memoryview(formats.CATALOG_PAGE.unpack(page, f"{PAGES}/{name}"))
     while rest:
         topic_id, index, *numbers, size = _FIELDS.unpack_from(rest)
         yield Tip._make((f"{topic_id.hex()}-{index}", *numbers, rest[_FIELDS.size : _FIELDS.size + size]))

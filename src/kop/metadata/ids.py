@@ -3,11 +3,10 @@
 import asyncio
 from contextlib import suppress
 
+from kop import formats
 from kop.errors import VersionConflictError
-from kop.formats import JsonFormat
 from kop.metadata.store import ABSENT, MetadataStore
 
-COUNTER_FORMAT = JsonFormat("id counter", 1)
 _BLOCK = 1000
 
 
@@ -30,7 +29,7 @@ class IdAllocator:
 
     async def _reserve(self) -> None:
         stored = await self._metadata.get(self._key)
-        first = COUNTER_FORMAT.unpack(stored.value, self._key)["next"] if stored else 0
-        reserved = COUNTER_FORMAT.pack(next=first + _BLOCK)
+        first = formats.ID_COUNTER.unpack(stored.value, self._key)["next"] if stored else 0
+        reserved = formats.ID_COUNTER.pack(next=first + _BLOCK)
         await self._metadata.put(self._key, reserved, stored.version if stored else ABSENT)
         self._next, self._end = first, first + _BLOCK

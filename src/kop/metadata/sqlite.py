@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
+from kop import formats
 from kop.errors import StorageError, VersionConflictError
 from kop.formats import check_version
 from kop.metadata.leases import HeldKey
@@ -18,7 +19,6 @@ from kop.system.worker import settle
 T = TypeVar("T")
 Operation = Callable[[sqlite3.Connection], Any]
 
-FORMAT_VERSION = 1
 SCHEMA = """CREATE TABLE IF NOT EXISTS metadata (
     parent TEXT NOT NULL, name TEXT NOT NULL, version INTEGER NOT NULL, value BLOB NOT NULL, PRIMARY KEY (parent, name)
 )"""
@@ -181,12 +181,12 @@ class SqliteMetadataStore:
         if self._connection is None:
             connection = self._connection = self._connect(self._path)
             (version,) = connection.execute("PRAGMA user_version").fetchone()
-            check_version(version, FORMAT_VERSION, f"The metadata in {str(self._path)!r}")
+            check_version(version, formats.DATABASE.version, f"The metadata in {str(self._path)!r}")
             for setting in ("synchronous=FULL", "fullfsync=ON", "checkpoint_fullfsync=ON", "journal_mode=WAL"):
                 connection.execute(f"PRAGMA {setting}")
             if version == 0:
                 connection.execute(SCHEMA)
-                connection.execute(f"PRAGMA user_version={FORMAT_VERSION}")
+                connection.execute(f"PRAGMA user_version={formats.DATABASE.version}")
         return self._connection
 
     def _disconnect(self) -> None:

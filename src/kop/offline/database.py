@@ -8,9 +8,10 @@ from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 
+from kop import formats
 from kop.errors import DamageError, StorageError
 from kop.formats import check_version
-from kop.metadata.sqlite import FORMAT_VERSION, SCHEMA, Row, all_rows
+from kop.metadata.sqlite import SCHEMA, Row, all_rows
 from kop.system.disk import as_storage_error
 
 Rows = defaultdict[str, dict[str, bytes]]
@@ -37,7 +38,7 @@ def read_table(path: Path) -> list[Row]:
         try:
             with closing(sqlite3.connect(_copy(path, Path(scratch) / path.name))) as connection:
                 (version,) = connection.execute("PRAGMA user_version").fetchone()
-                check_version(version, FORMAT_VERSION, f"The metadata in {str(path)!r}")
+                check_version(version, formats.DATABASE.version, f"The metadata in {str(path)!r}")
                 (verdict,) = connection.execute("PRAGMA integrity_check(1)").fetchone()
                 if verdict != "ok":
                     raise sqlite3.DatabaseError(" ".join(verdict.split()))
@@ -49,7 +50,7 @@ def read_table(path: Path) -> list[Row]:
 def create_database(path: Path, rows: Iterable[Row]) -> None:
     try:
         with closing(sqlite3.connect(path)) as connection:
-            for setting in ("synchronous=FULL", "fullfsync=ON", f"user_version={FORMAT_VERSION}"):
+            for setting in ("synchronous=FULL", "fullfsync=ON", f"user_version={formats.DATABASE.version}"):
                 connection.execute(f"PRAGMA {setting}")
             with connection:
                 connection.execute(SCHEMA)

@@ -5,9 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kop.direct.sources import TOPIC_FORMAT
+from kop import formats
 from kop.errors import DamageError, NewerFormatError, StorageError
-from kop.formats import JsonFormat
 from kop.ledger.catalog import unpack_catalog
 from kop.ledger.chain import Chain
 from kop.ledger.durable_cursors import unpack_cursor
@@ -24,7 +23,6 @@ from kop.system.disk import Disk
 
 CHAINS = "/managed-ledgers"
 LOCAL_STORE = "/local-store"
-CHECKPOINT_FORMAT = JsonFormat("checkpoint", 1)
 
 
 @dataclass(slots=True, eq=False)
@@ -66,7 +64,7 @@ class DataDirectory:
             self._read_store()
         for name, value in self.rows["/topics"].items():
             with self._noting(f"The topic record {name!r}"):
-                fields = TOPIC_FORMAT.unpack(value, f"/topics/{name}")
+                fields = formats.TOPIC.unpack(value, f"/topics/{name}")
                 for index in range(fields["partitions"]):
                     partition = StoredPartition(TopicName(*fields["name"]), fields["id"], index)
                     partition.witnessed_end = published.get((partition.topic_id, index), 0)
@@ -90,7 +88,7 @@ class DataDirectory:
             with self._noting(f"The record of ledger {name}"):
                 self.records[int(name)] = LedgerState.unpack(name, value)
         if checkpoint := self.rows[LOCAL_STORE].get("checkpoint"):
-            fields = CHECKPOINT_FORMAT.unpack(checkpoint, f"{LOCAL_STORE}/checkpoint")
+            fields = formats.CHECKPOINT.unpack(checkpoint, f"{LOCAL_STORE}/checkpoint")
             self.first_journal_file = fields["first_journal_file"]
         elif any(self.files.directory.glob("*.ledger")):
             raise DamageError("There are ledgers, but the metadata that describes them is gone.")

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from crc32c import crc32c
 
+from kop import formats
 from kop.errors import DamageError, NewerFormatError
-from kop.formats import ENVELOPE_SIZE, BinaryFormat
+from kop.formats import ENVELOPE_SIZE
 from kop.ledger.frames import verified_size
 from kop.ledger.local.journal import SLICE, Journal
 from kop.offline.damage import Damage
@@ -20,7 +21,6 @@ from kop.offline.directory import DataDirectory
 from kop.offline.salvage import find_all, possible_frames
 from kop.system.disk import as_storage_error
 
-_FORMAT = BinaryFormat("journal header", b"kopJ", 1)
 _SALT_SIZE = 8
 _FILE_HEADER_SIZE = ENVELOPE_SIZE + _SALT_SIZE
 _GROUP_HEADER = Struct(f">{_SALT_SIZE}sII")
@@ -89,7 +89,7 @@ class JournalScan:
     def _scan(self, path: Path, file: int) -> None:
         size = self._disk.size(file)
         try:
-            salt = _FORMAT.unpack(self._disk.read(file, 0, _FILE_HEADER_SIZE), repr(str(path)))
+            salt = formats.JOURNAL_HEADER.unpack(self._disk.read(file, 0, _FILE_HEADER_SIZE), repr(str(path)))
         except NewerFormatError:
             raise
         except DamageError:

@@ -11,14 +11,14 @@ from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 
+from kop import formats
 from kop.errors import DamageError, StorageError
 from kop.ledger.chain import LedgerInfo
 from kop.ledger.local.manifest import Manifest, StoreState
-from kop.ledger.local.state import RECORD_FORMAT, RECORDS
-from kop.metadata.ids import COUNTER_FORMAT
+from kop.ledger.local.state import RECORDS
 from kop.offline.damage import Remedy
 from kop.offline.database import write_ahead_log, write_rows
-from kop.offline.directory import CHAINS, CHECKPOINT_FORMAT, LOCAL_STORE, StoredPartition, require_data_directory
+from kop.offline.directory import CHAINS, LOCAL_STORE, StoredPartition, require_data_directory
 from kop.offline.rewriting import complete_in_place, write_replacement
 from kop.offline.salvage import READ_SIZE
 from kop.offline.survey import Progress, Report, Survey
@@ -99,10 +99,10 @@ class RepairPlan:
         """By old id. Each new ledger gets a record at once, by which the broker finds it if it is left over."""
         directory = self._directory
         counter = directory.rows[LOCAL_STORE].get(_COUNTER)
-        first = COUNTER_FORMAT.unpack(counter, f"{LOCAL_STORE}/{_COUNTER}")["next"] if counter else 0
+        first = formats.ID_COUNTER.unpack(counter, f"{LOCAL_STORE}/{_COUNTER}")["next"] if counter else 0
         new_ids = {ledger.ledger_id: first + number for number, (_, ledger) in enumerate(self.replaced)}
         changes = dict(_sealed(new_ids[ledger.ledger_id], partition.log_name, 0) for partition, ledger in self.replaced)
-        changes[f"{LOCAL_STORE}/{_COUNTER}"] = COUNTER_FORMAT.pack(next=first + len(new_ids))
+        changes[f"{LOCAL_STORE}/{_COUNTER}"] = formats.ID_COUNTER.pack(next=first + len(new_ids))
         write_rows(directory.database, changes)
         return new_ids
 
@@ -130,7 +130,7 @@ class RepairPlan:
             ledgers = tuple(by_old_id.get(ledger.ledger_id, ledger) for ledger in partition.chain.ledgers)
             changes[f"{CHAINS}/{partition.log_name}"] = replace(partition.chain, ledgers=ledgers).pack()
         if self.retires_journal:
-            changes[f"{LOCAL_STORE}/checkpoint"] = CHECKPOINT_FORMAT.pack(first_journal_file=None)
+            changes[f"{LOCAL_STORE}/checkpoint"] = formats.CHECKPOINT.pack(first_journal_file=None)
         return changes
 
     def _remove_leftovers(self) -> None:
@@ -146,4 +146,4 @@ class RepairPlan:
 
 
 def _sealed(ledger_id: int, owner: str, length: int) -> tuple[str, bytes]:
-    return f"{RECORDS}/{ledger_id}", RECORD_FORMAT.pack(owner=owner, length=length, sealed=True)
+    return f"{RECORDS}/{ledger_id}", formats.LEDGER_RECORD.pack(owner=owner, length=length, sealed=True)

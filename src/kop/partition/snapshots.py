@@ -5,8 +5,8 @@ import logging
 from contextlib import suppress
 from typing import NamedTuple, Self
 
+from kop import formats
 from kop.errors import DamageError, NewerFormatError, VersionConflictError
-from kop.formats import BinaryFormat
 from kop.ledger.cursor import Cursors
 from kop.ledger.entry import EntryScanner
 from kop.ledger.indexes import SCAN_SIZE
@@ -26,7 +26,6 @@ log = logging.getLogger(__name__)
 
 SNAPSHOT_BYTES = 64 * 1024 * 1024
 SNAPSHOT_INTERVAL_MS = 60_000
-_FORMAT = BinaryFormat("partition snapshot", b"kopS", 2)
 _FIRST_VERSION_WITH_SENDERS = 2
 _ENTRY_COST = ENTRY_COST
 _LEAST_COST_PER_SNAPSHOT_BYTE = 32  # So that a log with very many producers does not flood the metadata store.
@@ -132,7 +131,7 @@ class PartitionState:
         if offset == self._snapshot_offset:
             return
         parts = (offset.to_bytes(8), self.transactions.pack(), self.senders.pack(), self.producers.pack())
-        snapshot, others = _FORMAT.pack(b"".join(parts)), []
+        snapshot, others = formats.SNAPSHOT.pack(b"".join(parts)), []
         if self._budget is not None:
             self._budget.forget(self._save_for_successor)
             self._unreported_cost = 0
@@ -177,9 +176,9 @@ async def stored_snapshot(log_name: str, metadata: MetadataStore) -> Snapshot | 
 
 
 def unpack_snapshot(data: bytes, where: str, max_senders: int) -> Snapshot:
-    reader = Reader(memoryview(_FORMAT.unpack(data, where)))
+    reader = Reader(memoryview(formats.SNAPSHOT.unpack(data, where)))
     offset, transactions, senders = reader.int64(), Transactions.unpack(reader), Senders(max_senders)
-    if _FORMAT.version_of(data) >= _FIRST_VERSION_WITH_SENDERS:
+    if formats.SNAPSHOT.version_of(data) >= _FIRST_VERSION_WITH_SENDERS:
         senders.restore(reader)
     return Snapshot(offset, Producers.unpack(reader), transactions, senders)
 

@@ -7,8 +7,8 @@ import secrets
 from collections import Counter, defaultdict
 from contextlib import suppress
 
+from kop import formats
 from kop.errors import LimitError, VersionConflictError
-from kop.formats import JsonFormat
 from kop.metadata.store import ABSENT, MetadataStore
 from kop.names import Namespace
 from kop.security.identity import namespace_in
@@ -25,9 +25,7 @@ RECOUNT_INTERVAL_MS = 30_000
 """The longest for which users that other brokers add or delete stay out of the limits and the decoys."""
 
 _USERS = "/scram-users"
-_USER_FORMAT = JsonFormat("SCRAM user", 1)
 _DECOY_KEY = "/scram-decoy"
-_DECOY_FORMAT = JsonFormat("SCRAM decoy seed", 1)
 
 Credentials = dict[str, Credential]
 """By mechanism."""
@@ -143,10 +141,10 @@ class ScramUsers:
     async def _seed(self) -> bytes:
         while self._decoy_seed is None:
             if stored := await self._metadata.get(_DECOY_KEY):
-                self._decoy_seed = bytes.fromhex(_DECOY_FORMAT.unpack(stored.value, _DECOY_KEY)["seed"])
+                self._decoy_seed = bytes.fromhex(formats.SCRAM_DECOY.unpack(stored.value, _DECOY_KEY)["seed"])
             else:
                 with suppress(VersionConflictError):
-                    await self._metadata.put(_DECOY_KEY, _DECOY_FORMAT.pack(seed=secrets.token_hex()), ABSENT)
+                    await self._metadata.put(_DECOY_KEY, formats.SCRAM_DECOY.pack(seed=secrets.token_hex()), ABSENT)
         return self._decoy_seed
 
 
@@ -163,10 +161,10 @@ def _pack(user: str, credentials: Credentials) -> bytes:
         mechanism: [each.iterations, each.salt.hex(), each.stored_key.hex(), each.server_key.hex()]
         for mechanism, each in credentials.items()
     }
-    return _USER_FORMAT.pack(user=user, credentials=rows)
+    return formats.SCRAM_USER.pack(user=user, credentials=rows)
 
 
 def _unpack(value: bytes, key: str) -> tuple[str, Credentials]:
-    record = _USER_FORMAT.unpack(value, key)
+    record = formats.SCRAM_USER.unpack(value, key)
     rows = record["credentials"].items()
     return record["user"], {mechanism: Credential(row[0], *map(bytes.fromhex, row[1:])) for mechanism, row in rows}

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from time import monotonic, sleep
 from typing import Any, NamedTuple
 
+from kop import formats
 from kop.direct.reader import OffsetRange
 from kop.direct.sources import RETRY_PAUSE_S, NotPublishedError
 from kop.errors import ConfigError, OffsetOutOfRangeError, UnknownTopicError
@@ -19,7 +20,6 @@ from kop.spark.planning import Planner, Task
 
 log = logging.getLogger(__name__)
 
-_FORMAT = 1
 _LANDMARKS_KEPT = 4
 
 Checkpoint = dict[str, Any]
@@ -29,7 +29,7 @@ Spark asks for the initial offset again when it repeats the first batch, and by 
 So that one is UNSTARTED, and the end of the first batch has its real start under `from`.
 """
 
-UNSTARTED: Checkpoint = {"format": _FORMAT}
+UNSTARTED: Checkpoint = {"format": formats.STREAM_OFFSET.version}
 
 
 class _Position(NamedTuple):
@@ -205,11 +205,11 @@ class StreamPlanner:
             name = self._options.selection.shortest(topic)
             offsets.setdefault(name, {})[str(index)] = position.offset
             ids[name] = position.topic_id
-        return {"format": _FORMAT, "offsets": offsets, "ids": ids}
+        return {"format": formats.STREAM_OFFSET.version, "offsets": offsets, "ids": ids}
 
     def _unpack(self, checkpoint: Checkpoint) -> _Positions:
         if isinstance(checkpoint.get("format"), int):
-            check_version(checkpoint["format"], _FORMAT, "The stream's checkpoint")
+            check_version(checkpoint["format"], formats.STREAM_OFFSET.version, "The stream's checkpoint")
         else:
             checkpoint = {"offsets": checkpoint, "ids": {}}  # Spark's Kafka source wrote it.
         parse = self._options.selection.names.parse

@@ -6,16 +6,15 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, Self
 
+from kop import formats
 from kop.broker.links.source import Source
 from kop.errors import InvalidArgumentError
-from kop.formats import JsonFormat
 from kop.names import Namespace
 
 MAX_PATTERNS = 100
 MAX_PATTERN_LENGTH = 1000
 SYNC_INTERVALS_MS = range(100, 3_600_001)
 
-_FORMAT = JsonFormat("link record", 1)
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 _MAX_PATTERN_MEMORY = 256 * 1024
 
@@ -74,11 +73,11 @@ class Link:
         self.groups.check()
 
     def pack(self) -> bytes:
-        return _FORMAT.pack(**asdict(self) | {"released": sorted(self.released)})
+        return formats.LINK.pack(**asdict(self) | {"released": sorted(self.released)})
 
     @classmethod
     def unpack(cls, data: bytes, where: str) -> Self:
-        fields = _FORMAT.unpack(data, where)
+        fields = formats.LINK.unpack(data, where)
         topics, groups = (
             Selection(tuple(fields[key]["allow"]), tuple(fields[key]["deny"])) for key in ("topics", "groups")
         )

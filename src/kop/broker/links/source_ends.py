@@ -3,10 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from kop.formats import JsonFormat
+from kop import formats
 from kop.metadata.store import MetadataStore
-
-_FORMAT = JsonFormat("record of a source's ends", 1)
 
 
 class SourceEnds(NamedTuple):
@@ -22,12 +20,12 @@ class StoredEnds:
     async def load(self, link: str) -> SourceEnds:
         if (stored := await self._metadata.get(_key(link))) is None:
             return SourceEnds(None, {})
-        fields = _FORMAT.unpack(stored.value, _key(link))
+        fields = formats.SOURCE_ENDS.unpack(stored.value, _key(link))
         return SourceEnds(fields["heard_ms"], {(topic_id, index): end for topic_id, index, end in fields["ends"]})
 
     async def save(self, link: str, known: SourceEnds) -> None:
         rows = [(*key, end) for key, end in known.ends.items()]
-        await self._metadata.put(_key(link), _FORMAT.pack(heard_ms=known.heard_ms, ends=rows))
+        await self._metadata.put(_key(link), formats.SOURCE_ENDS.pack(heard_ms=known.heard_ms, ends=rows))
 
     async def delete(self, link: str) -> None:
         await self._metadata.delete(_key(link))

@@ -12,13 +12,12 @@ from operator import attrgetter
 from typing import Self
 from zlib import crc32
 
+from kop import formats
 from kop.errors import InvalidArgumentError, LimitError, NotFoundError
-from kop.formats import JsonFormat
 from kop.names import Namespace, TopicName
 
 FULL_RANGE = 2**32
 
-_FORMAT = JsonFormat("bundle table", 1)
 _NAME = re.compile(r"0x([0-9a-f]{8})_0x([0-9a-f]{8})")
 _start = attrgetter("start")
 _fields = attrgetter("start", "end", "owner", "heir", "given", "is_placed")
@@ -103,11 +102,11 @@ class BundleTable:
 
     def pack(self) -> bytes:
         namespaces = [[*namespace, list(map(_fields, bundles))] for namespace, bundles in self.namespaces.items()]
-        return _FORMAT.pack(namespaces=namespaces, leaving=sorted(self.leaving), serial=self.serial)
+        return formats.BUNDLE_TABLE.pack(namespaces=namespaces, leaving=sorted(self.leaving), serial=self.serial)
 
     @classmethod
     def unpack(cls, data: bytes, where: str) -> Self:
-        fields = _FORMAT.unpack(data, where)
+        fields = formats.BUNDLE_TABLE.unpack(data, where)
         namespaces = {
             Namespace(tenant, name): [Bundle(*each) for each in bundles]
             for tenant, name, bundles in fields["namespaces"]

@@ -4,12 +4,13 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 
+from kop import formats
 from kop.broker.changes import Changes
 from kop.broker.ownership.balance import Balance
 from kop.broker.ownership.board import Board
 from kop.broker.ownership.bundles import Bundle, BundleTable, point_of
 from kop.broker.ownership.contract import BrokerInfo, Leader, Ownership
-from kop.broker.ownership.epochs import EPOCHS, EPOCHS_FORMAT, Epochs
+from kop.broker.ownership.epochs import EPOCHS, Epochs
 from kop.broker.ownership.holdings import Holdings
 from kop.broker.ownership.load import Load, LoadMeter, Rates
 from kop.broker.ownership.members import BROKERS, LOADS, Member, Registration, read_members
@@ -24,7 +25,6 @@ from kop.errors import (
     StorageError,
     VersionConflictError,
 )
-from kop.formats import JsonFormat
 from kop.metadata.store import ABSENT
 from kop.names import Namespace
 from kop.system.clock import Clock
@@ -38,7 +38,6 @@ MOVING_MS = 1000
 """For this long after the table has changed, a question about leaders waits for them. A client's retry comes later."""
 
 _TABLE = "/bundles"
-_LOAD_FORMAT = JsonFormat("load report", 1)
 
 
 class ClusterOwnership(Ownership):
@@ -62,8 +61,10 @@ class ClusterOwnership(Ownership):
         self._holdings = Holdings(
             topics, self._registration, clock, self.before_release, self._announce, self._loaded, self._rounds.wake
         )
-        self._epochs = Epochs(Board(EPOCHS, EPOCHS_FORMAT, metadata, tasks, clock, self.news.tell), this_broker.id)
-        self._loads = Board(LOADS, _LOAD_FORMAT, metadata, tasks, clock, self.news.tell)
+        self._epochs = Epochs(
+            Board(EPOCHS, formats.LEADER_EPOCHS, metadata, tasks, clock, self.news.tell), this_broker.id
+        )
+        self._loads = Board(LOADS, formats.LOAD_REPORT, metadata, tasks, clock, self.news.tell)
         self._meter = LoadMeter(clock.monotonic_ms())
         self._watches: list[Callable[[], None]] = []
         self._is_leaving = False

@@ -7,11 +7,9 @@ from kop.broker.ownership.board import Board
 from kop.broker.ownership.members import Member, Registration
 from kop.broker.topics import Topic
 from kop.errors import KopError, NoOwnerError
-from kop.formats import JsonFormat
 from kop.partition.partition import Partition
 
 EPOCHS = "/broker-epochs"
-EPOCHS_FORMAT = JsonFormat("list of leader epochs", 1)
 
 _CANNOT_LOAD = -1
 

@@ -5,9 +5,9 @@ import secrets
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
+from kop import formats
 from kop.broker.ownership.contract import BrokerInfo
 from kop.errors import StartupError, VersionConflictError
-from kop.formats import JsonFormat
 from kop.metadata.migration import refuse_unfinished_migration
 from kop.metadata.store import Lease, MetadataStore
 from kop.system.clock import Clock
@@ -17,7 +17,6 @@ log = logging.getLogger(__name__)
 BROKERS = "/brokers"
 LOADS = "/broker-loads"
 
-_FORMAT = JsonFormat("broker's registration", 1)
 _POLL_MS = 100
 _LONGEST_WAIT_MS = 120_000  # Longer than ZooKeeper lets a session last, unless it is told otherwise.
 
@@ -31,7 +30,7 @@ async def read_members(metadata: MetadataStore) -> dict[str, Member]:
     """By token, in the order of their ids."""
     members = []
     for name, stored in (await metadata.children(BROKERS)).items():
-        fields = _FORMAT.unpack(stored.value, f"{BROKERS}/{name}")
+        fields = formats.REGISTRATION.unpack(stored.value, f"{BROKERS}/{name}")
         members.append(Member(fields["token"], BrokerInfo(int(name), fields["advertised"])))
     return {member.token: member for member in sorted(members, key=lambda member: member.info.id)}
 
@@ -61,7 +60,7 @@ class Registration:
         await self.release()
         await self._catch_up()  # Or it would serve by the ACLs, and delete by the retention, that it last heard of.
         token = f"{self._broker.id}-{secrets.token_hex(6)}"
-        record = _FORMAT.pack(token=token, advertised=dict(self._broker.advertised))
+        record = formats.REGISTRATION.pack(token=token, advertised=dict(self._broker.advertised))
         lease = await self._metadata.lease(f"{BROKERS}/{self._broker.id}", record)
         try:
             await refuse_unfinished_migration(self._metadata)  # A migration that begins later sees the lease.

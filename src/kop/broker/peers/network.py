@@ -6,19 +6,17 @@ import socket
 from contextlib import suppress
 from typing import Any, Self
 
+from kop import formats
 from kop.broker.peers.calls import Peer, Peers
 from kop.broker.peers.door import Door
 from kop.broker.peers.link import Link
 from kop.errors import UnreachableError, VersionConflictError
-from kop.formats import BinaryFormat
 from kop.metadata.store import ABSENT, MetadataStore
 from kop.system.clock import Clock
 
 SECRET_KEY = "/peer-secret"
 RECONNECT_PAUSE_MS = 100
 """After a failed attempt to connect, calls fail at once for this long."""
-
-_SECRET_FORMAT = BinaryFormat("cluster secret", b"KSEC", 1)
 
 
 class PeerNetwork:
@@ -71,5 +69,5 @@ async def _cluster_secret(metadata: MetadataStore) -> bytes:
     """The first broker makes it."""
     while (stored := await metadata.get(SECRET_KEY)) is None:
         with suppress(VersionConflictError):
-            await metadata.put(SECRET_KEY, _SECRET_FORMAT.pack(secrets.token_bytes(32)), ABSENT)
-    return _SECRET_FORMAT.unpack(stored.value, SECRET_KEY)
+            await metadata.put(SECRET_KEY, formats.CLUSTER_SECRET.pack(secrets.token_bytes(32)), ABSENT)
+    return formats.CLUSTER_SECRET.unpack(stored.value, SECRET_KEY)

@@ -7,18 +7,16 @@ from enum import StrEnum
 from itertools import product
 from typing import NamedTuple, Self
 
+from kop import formats
 from kop.broker.changes import Changes
 from kop.broker.tenants.table import Table
 from kop.errors import DamageError, LimitError
-from kop.formats import JsonFormat
 
 log = logging.getLogger(__name__)
 
 MAX_ENTITIES = 10_000
 DEFAULT = ""
 """In place of a name: each user, or each client id, that has no rate of its own."""
-
-_FORMAT = JsonFormat("client quota", 1)
 
 
 class Direction(StrEnum):
@@ -38,11 +36,11 @@ class Rates(dict[Direction, int]):
         return cls({direction: rate for direction, rate in rates.items() if rate is not None})
 
     def pack(self) -> bytes:
-        return _FORMAT.pack(rates=self)
+        return formats.CLIENT_QUOTA.pack(rates=self)
 
     @classmethod
     def unpack(cls, data: bytes, where: str) -> Self:
-        fields = _FORMAT.unpack(data, where)
+        fields = formats.CLIENT_QUOTA.unpack(data, where)
         try:
             return cls({Direction(name): int(rate) for name, rate in fields["rates"].items()})
         except (KeyError, TypeError, ValueError, AttributeError) as error:

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
+from kop import formats
 from kop.config.values import INT32_MAX, INT64_MAX
 from kop.errors import DamageError, InvalidArgumentError, LimitError
-from kop.formats import JsonFormat
 from kop.security.acls import MAX_TEXT_LENGTH, USER, WILDCARD, Acl, Effect, Pattern
 from kop.security.grants import Rules
 from kop.security.resources import Kind, Operation
@@ -15,8 +15,6 @@ MAX_RECORD_BYTES = 900_000  # ZooKeeper takes 1 MB in a request.
 MAX_TENANT_LIST_LENGTH = 100
 MAX_ROLE_LENGTH = MAX_TEXT_LENGTH - len(USER)
 
-_TENANT_FORMAT = JsonFormat("tenant record", 1)
-_NAMESPACE_FORMAT = JsonFormat("namespace record", 1)
 _ROOM_FOR_POLICIES = 1000
 
 
@@ -72,11 +70,11 @@ class Tenant(NamedTuple):
         return tenant
 
     def pack(self) -> bytes:
-        return _TENANT_FORMAT.pack(**self._asdict())
+        return formats.TENANT.pack(**self._asdict())
 
     @classmethod
     def unpack(cls, data: bytes, where: str) -> Self:
-        fields = _TENANT_FORMAT.unpack(data, where)
+        fields = formats.TENANT.unpack(data, where)
         try:
             return cls(tuple(fields["admin_roles"]), tuple(fields["allowed_clusters"]))
         except (KeyError, TypeError) as error:
@@ -94,13 +92,13 @@ class Policies:
 
     def pack(self) -> bytes:
         rules = {"acls": list(self.rules.written), "granted": list(self.rules.granted)}
-        if len(_NAMESPACE_FORMAT.pack(**rules)) > MAX_RECORD_BYTES - _ROOM_FOR_POLICIES:
+        if len(formats.NAMESPACE.pack(**rules)) > MAX_RECORD_BYTES - _ROOM_FOR_POLICIES:
             raise LimitError(f"The ACLs of one namespace must fit in {MAX_RECORD_BYTES} bytes.")
-        return _NAMESPACE_FORMAT.pack(retention=self.retention, limits=self.limits._asdict(), **rules)
+        return formats.NAMESPACE.pack(retention=self.retention, limits=self.limits._asdict(), **rules)
 
     @classmethod
     def unpack(cls, data: bytes, where: str) -> Self:
-        fields = _NAMESPACE_FORMAT.unpack(data, where)
+        fields = formats.NAMESPACE.unpack(data, where)
         try:
             retention = None if fields["retention"] is None else NamespaceRetention(*fields["retention"])
             return cls(retention, Limits(**fields["limits"]), Rules(_acls(fields["acls"]), _acls(fields["granted"])))

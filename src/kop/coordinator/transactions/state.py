@@ -6,6 +6,7 @@ from struct import Struct
 from typing import NamedTuple, Self
 from uuid import UUID
 
+from kop import formats
 from kop.coordinator.groups.messages import TopicPartition
 from kop.errors import MalformedError
 from kop.formats import check_version
@@ -15,7 +16,6 @@ MAX_EPOCH = 2**15 - 1
 """Only markers carry it. A producer whose epoch would reach it gets a new id."""
 
 _KEY_TYPE = (1000).to_bytes(2)
-_VERSION = 0
 _HEAD = Struct(">hqhqqhibqq")
 _PARTITION = Struct(">16si")
 
@@ -72,13 +72,15 @@ class Transaction:
     def pack(self) -> bytes:
         producers = (self.producer_id, self.epoch, self.previous_producer_id, self.next_producer_id, self.last_epoch)
         status = _STATUSES.index(self.status)
-        head = _HEAD.pack(_VERSION, *producers, self.timeout_ms, status, self.started_ms, self.updated_ms)
+        head = _HEAD.pack(
+            formats.TRANSACTION.version, *producers, self.timeout_ms, status, self.started_ms, self.updated_ms
+        )
         partitions = (_PARTITION.pack(topic_id.bytes, index) for topic_id, index in sorted(self.partitions))
         return b"".join([head, *partitions])
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
-        check_version(Reader(memoryview(data)).int16(), _VERSION, "The transaction")
+        check_version(Reader(memoryview(data)).int16(), formats.TRANSACTION.version, "The transaction")
         reader = Reader(memoryview(data))
         _, producer_id, epoch, previous, following, last_epoch, timeout_ms, status, *times = _HEAD.unpack(
             reader.take(_HEAD.size)

@@ -4,8 +4,8 @@ import asyncio
 import logging
 from struct import Struct
 
+from kop import formats
 from kop.errors import DamageError, LedgerGoneError, NewerFormatError, StorageError
-from kop.formats import BinaryFormat
 from kop.ledger.bookkeeper.frame_reader import FrameReader
 from kop.ledger.bookkeeper.ledgers import Ledgers
 from kop.ledger.frames import FRAME_HEADER_SIZE
@@ -16,7 +16,6 @@ log = logging.getLogger(__name__)
 
 _MAX_INLINE_SIZE = 4096
 _MAX_UNWRITTEN_BYTES = 32 * 1024 * 1024
-_FORMAT = BinaryFormat("index record", b"kopX", 1)
 _PLACE = Struct(">qI")  # The index's ledger and its size. With _INLINE for a ledger, the index follows.
 _INLINE = -1
 
@@ -29,7 +28,7 @@ async def read_index(metadata: MetadataStore, reader: FrameReader, ledger_id: in
     tried = None
     while (stored := await metadata.get(_key(ledger_id))) is not None and stored != tried:
         try:
-            record = _FORMAT.unpack(stored.value, index_location(ledger_id))
+            record = formats.INDEX_RECORD.unpack(stored.value, index_location(ledger_id))
             holder, size = _PLACE.unpack_from(record)
             if holder == _INLINE:
                 return record[_PLACE.size :]
@@ -89,14 +88,18 @@ class IndexStore:
 
     async def _store(self, ledger_id: int, index: bytes) -> None:
         if len(index) <= _MAX_INLINE_SIZE:
-            await self._metadata.put(_key(ledger_id), _FORMAT.pack(_PLACE.pack(_INLINE, len(index)) + index))
+            await self._metadata.put(
+                _key(ledger_id), formats.INDEX_RECORD.pack(_PLACE.pack(_INLINE, len(index)) + index)
+            )
         else:
             outdated = await self._ledgers.ledgers_of(_owner(ledger_id))
             writer = await self._ledgers.create(_owner(ledger_id), _Unheard())
             writer.append(b"", memoryview(index))
             await writer.seal()
             self._reader.forget(writer.ledger_id)
-            await self._metadata.put(_key(ledger_id), _FORMAT.pack(_PLACE.pack(writer.ledger_id, len(index))))
+            await self._metadata.put(
+                _key(ledger_id), formats.INDEX_RECORD.pack(_PLACE.pack(writer.ledger_id, len(index)))
+            )
             for holder in outdated:
                 await self._ledgers.delete(holder)
         if not await self._ledgers.exists(ledger_id):

@@ -2,13 +2,12 @@
 
 from contextlib import suppress
 
+from kop import formats
 from kop.errors import ConfigError, VersionConflictError
-from kop.formats import JsonFormat
 from kop.metadata.store import ABSENT, MetadataStore
 from kop.metadata.zookeeper.znodes import NoNodeError, Znodes
 
 _KEY = "/bookkeeper/installation"
-_FORMAT = JsonFormat("record of the BookKeeper installation", 1)
 
 
 async def check_installation(znodes: Znodes, root: str, metadata: MetadataStore, *, adopt: bool = False) -> None:
@@ -21,8 +20,8 @@ async def check_installation(znodes: Znodes, root: str, metadata: MetadataStore,
         if not adopt:
             return
         with suppress(VersionConflictError):
-            await metadata.put(_KEY, _FORMAT.pack(instance_id=found), ABSENT)
-    if (expected := _FORMAT.unpack(stored.value, _KEY)["instance_id"]) != found:
+            await metadata.put(_KEY, formats.INSTALLATION.pack(instance_id=found), ABSENT)
+    if (expected := formats.INSTALLATION.unpack(stored.value, _KEY)["instance_id"]) != found:
         raise ConfigError(
             f"The cluster's ledgers are in the BookKeeper with the instance id {expected!r}, but the one at {root!r} "
             f"has {found!r}. Correct bookkeeperMetadataServiceUri, or name a new root in metadataStoreUrl."

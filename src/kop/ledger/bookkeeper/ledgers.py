@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable
 from urllib.parse import quote
 from weakref import WeakValueDictionary
 
+from kop import formats
 from kop.errors import FencedError, LedgerGoneError, StorageError
-from kop.formats import JsonFormat
 from kop.ledger.bookkeeper.client import Client
 from kop.ledger.bookkeeper.frame_reader import FrameReader
 from kop.ledger.bookkeeper.frame_writer import FrameWriter
@@ -22,7 +22,7 @@ from kop.ledger.store import WriteListener
 from kop.metadata.store import MetadataStore
 
 _OWNER_PROPERTY = "kop.owner"
-_RECORD = JsonFormat("ledger record", 1).pack()
+_RECORD = formats.LEDGER_OWNER.pack()
 _MAX_REMEMBERED_OWNERS = 100_000
 
 

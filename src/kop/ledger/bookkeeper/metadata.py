@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Self
 from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.message import DecodeError
 
+from kop import formats
 from kop.errors import DamageError, MalformedError
-from kop.formats import JsonFormat
 from kop.ledger.bookkeeper.quorum import Quorum
 from kop.records.reader import Reader, put_uvarint
 
@@ -23,7 +23,6 @@ _Ledger, _Registration = _MESSAGES["bookkeeper.Ledger"], _MESSAGES["bookkeeper.R
 _HEADER = b"BookieMetadataFormatVersion\t3\n"
 _CRC32C = 3
 _SITES_KEY = "kop.sites"
-_SITES_FORMAT = JsonFormat("site rule", 1)
 
 
 class State(IntEnum):
@@ -74,7 +73,7 @@ class LedgerMetadata:
     def pack(self) -> bytes:
         properties = dict(self.properties)
         if self.quorum.ack_racks > 1:
-            properties[_SITES_KEY] = _SITES_FORMAT.pack(ack_racks=self.quorum.ack_racks, racks=dict(self.racks))
+            properties[_SITES_KEY] = formats.SITE_RULE.pack(ack_racks=self.quorum.ack_racks, racks=dict(self.racks))
         message = _Ledger(
             write_quorum=self.quorum.write_quorum,
             ensemble_size=self.quorum.ensemble_size,
@@ -108,7 +107,7 @@ class LedgerMetadata:
         if message.digest != _CRC32C:
             raise DamageError(f"{what} names another digest than CRC32C.")
         properties = {each.key: each.value for each in message.properties}
-        sites = _SITES_FORMAT.unpack(properties.pop(_SITES_KEY), where) if _SITES_KEY in properties else {}
+        sites = formats.SITE_RULE.unpack(properties.pop(_SITES_KEY), where) if _SITES_KEY in properties else {}
         ack_quorum = message.ack_quorum or message.write_quorum
         quorum = Quorum(message.ensemble_size, message.write_quorum, ack_quorum, sites.get("ack_racks", 1))
         fragments = tuple(Fragment(each.first_entry, tuple(each.bookies)) for each in message.fragments)

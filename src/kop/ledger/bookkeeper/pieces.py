@@ -7,12 +7,12 @@ written so far, if there is more to come, so the last entry tells where the last
 from struct import Struct
 from typing import NamedTuple
 
+from kop import formats
 from kop.errors import DamageError
 from kop.formats import check_version
 from kop.ledger.bookkeeper.wire import Entry
 
 MAX_PIECE_SIZE = 256 * 1024
-_VERSION = 1
 _HEADER = Struct(">BI")
 PIECE_HEADER_SIZE = _HEADER.size
 
@@ -25,7 +25,7 @@ class Piece(NamedTuple):
 
 
 def piece_header(unfinished: int) -> bytes:
-    return _HEADER.pack(_VERSION, unfinished)
+    return _HEADER.pack(formats.BOOKIE_ENTRY.version, unfinished)
 
 
 def position_after(entry_id: int, length: int) -> int:
@@ -38,7 +38,7 @@ def piece_in(entry: Entry, ledger_id: int) -> Piece:
     if len(payload) <= _HEADER.size:
         raise DamageError(f"Entry {entry.entry_id} of ledger {ledger_id} was not written by kop.")
     version, unfinished = _HEADER.unpack_from(payload)
-    if version != _VERSION:
-        check_version(version, _VERSION, f"Entry {entry.entry_id} of ledger {ledger_id}")
+    if version != formats.BOOKIE_ENTRY.version:
+        check_version(version, formats.BOOKIE_ENTRY.version, f"Entry {entry.entry_id} of ledger {ledger_id}")
     end = position_after(entry.entry_id, entry.length)
     return Piece(end - len(payload) + _HEADER.size, end, end - unfinished, payload[_HEADER.size :])

@@ -16,8 +16,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from kop import formats
 from kop.errors import StorageError
-from kop.formats import JsonFormat
 from kop.ledger.local.files import LedgerFiles
 from kop.ledger.local.store import LocalLedgerStore
 from kop.metadata.sqlite import Row, SqliteMetadataStore
@@ -30,7 +30,6 @@ RESTORING = "restoring"
 """In a data directory from the first step of a restore to its last."""
 
 _POLL_MS = 250
-_FORMAT = JsonFormat("cut", 1)
 
 
 def refuse_unfinished_restore(directory: Path, disk: Disk) -> None:
@@ -54,11 +53,11 @@ class Cut(NamedTuple):
 
     def pack(self) -> bytes:
         rows = [(*row[:-1], b64encode(row.value).decode()) for row in self.rows]
-        return _FORMAT.pack(taken_ms=self.taken_ms, rows=rows, open_lengths=list(self.open_lengths.items()))
+        return formats.CUT.pack(taken_ms=self.taken_ms, rows=rows, open_lengths=list(self.open_lengths.items()))
 
     @classmethod
     def unpack(cls, data: bytes, where: str) -> Self:
-        fields = _FORMAT.unpack(data, where)
+        fields = formats.CUT.unpack(data, where)
         rows = [Row(parent, name, version, b64decode(value)) for parent, name, version, value in fields["rows"]]
         return cls(fields["taken_ms"], rows, dict(fields["open_lengths"]))
 

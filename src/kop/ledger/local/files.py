@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from kop import formats
 from kop.errors import DamageError, LedgerGoneError
-from kop.formats import ENVELOPE_SIZE, BinaryFormat
+from kop.formats import ENVELOPE_SIZE
 from kop.ledger.frames import FRAME_HEADER_SIZE, first_frame_size, verified_size
 from kop.system.disk import Disk, as_storage_error
 
-_FORMAT = BinaryFormat("ledger header", b"kopL", 1)
 LEDGER_HEADER_SIZE = ENVELOPE_SIZE + 8
 """A frame's place in the file is its position in the ledger plus this."""
 
@@ -29,7 +29,7 @@ class LedgerFiles:
             self.write_header(file, ledger_id)
 
     def write_header(self, file: int, ledger_id: int) -> None:
-        self._disk.write(file, 0, [_FORMAT.pack(ledger_id.to_bytes(8))])
+        self._disk.write(file, 0, [formats.LEDGER_HEADER.pack(ledger_id.to_bytes(8))])
 
     def sync(self, ledger_id: int, *, with_name: bool) -> None:
         path = self.path(ledger_id)
@@ -59,7 +59,8 @@ class LedgerFiles:
 
     def check_header(self, file: int, ledger_id: int) -> None:
         where = repr(str(self.path(ledger_id)))
-        if int.from_bytes(_FORMAT.unpack(self._disk.read(file, 0, LEDGER_HEADER_SIZE), where)) != ledger_id:
+        header = formats.LEDGER_HEADER.unpack(self._disk.read(file, 0, LEDGER_HEADER_SIZE), where)
+        if int.from_bytes(header) != ledger_id:
             raise DamageError(f"The file {where} is damaged at position 0: it holds another ledger.")
 
     def read_frames(

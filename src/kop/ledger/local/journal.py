@@ -20,15 +20,15 @@ from typing import NamedTuple
 
 from crc32c import crc32c
 
+from kop import formats
 from kop.errors import DamageError
-from kop.formats import ENVELOPE_SIZE, BinaryFormat
+from kop.formats import ENVELOPE_SIZE
 from kop.histogram import Histogram
 from kop.ledger.frames import verified_size
 from kop.system.disk import Disk, as_storage_error
 
 log = logging.getLogger(__name__)
 
-_FORMAT = BinaryFormat("journal header", b"kopJ", 1)
 _SALT_SIZE = 8
 _FILE_HEADER_SIZE = ENVELOPE_SIZE + _SALT_SIZE
 _GROUP_HEADER = Struct(f">{_SALT_SIZE}sII")
@@ -77,7 +77,7 @@ class Journal:
             self._number = max([self._number, *self.numbers()]) + 1
             self._salt = os.urandom(_SALT_SIZE)
             with self._disk.replacing(self.path(self._number), durably=True) as file:
-                self._disk.write(file, 0, [_FORMAT.pack(self._salt)])
+                self._disk.write(file, 0, [formats.JOURNAL_HEADER.pack(self._salt)])
             self._file = self._disk.open(self.path(self._number), write=True)
         self._size = self._zeroed_to = _FILE_HEADER_SIZE
         return self._number
@@ -133,7 +133,7 @@ class _JournalFile:
         self._file = file
         self._where = repr(str(path))
         self._size = disk.size(file)
-        self._salt = _FORMAT.unpack(disk.read(file, 0, _FILE_HEADER_SIZE), self._where)
+        self._salt = formats.JOURNAL_HEADER.unpack(disk.read(file, 0, _FILE_HEADER_SIZE), self._where)
 
     def slices(self) -> Iterator[Slice]:
         at = _FILE_HEADER_SIZE

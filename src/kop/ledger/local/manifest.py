@@ -4,10 +4,8 @@ from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from kop.formats import BinaryFormat
+from kop import formats
 from kop.system.disk import Disk, as_storage_error
-
-_FORMAT = BinaryFormat("manifest", b"kopM", 1)
 
 
 class StoreState(IntEnum):
@@ -31,7 +29,7 @@ class ManifestFile:
         # No crash may bring back a STOPPED manifest that later writes have outdated, so STARTING is synced.
         durably = manifest.state is not StoreState.RUNNING
         with as_storage_error("write", self.path), self._disk.replacing(self.path, durably=durably) as file:
-            self._disk.write(file, 0, [_FORMAT.pack(bytes([manifest.state]) + manifest.catalog)])
+            self._disk.write(file, 0, [formats.MANIFEST.pack(bytes([manifest.state]) + manifest.catalog)])
 
     def renew(self) -> None:
         with as_storage_error("touch", self.path):
@@ -39,5 +37,5 @@ class ManifestFile:
 
     def read(self) -> Manifest:
         with as_storage_error("read", self.path):
-            body = _FORMAT.unpack(self._disk.read_file(self.path), repr(str(self.path)))
+            body = formats.MANIFEST.unpack(self._disk.read_file(self.path), repr(str(self.path)))
         return Manifest(StoreState(body[0]), body[1:])

@@ -4,11 +4,10 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import Self
 
-from kop.formats import JsonFormat
+from kop import formats
 from kop.metadata.store import MetadataStore
 
 RECORDS = "/local-store/ledgers"
-RECORD_FORMAT = JsonFormat("ledger record", 1)
 
 
 @dataclass(slots=True, eq=False)
@@ -27,11 +26,11 @@ class LedgerState:
 
     @classmethod
     def unpack(cls, name: str, value: bytes) -> Self:
-        fields = RECORD_FORMAT.unpack(value, f"{RECORDS}/{name}")
+        fields = formats.LEDGER_RECORD.unpack(value, f"{RECORDS}/{name}")
         return cls(int(name), fields["owner"], fields["length"], fields["length"], fields["sealed"])
 
     async def record(self, metadata: MetadataStore, synced_length: int, *, sealed: bool) -> None:
-        await metadata.put(self._key, RECORD_FORMAT.pack(owner=self.owner, length=synced_length, sealed=sealed))
+        await metadata.put(self._key, formats.LEDGER_RECORD.pack(owner=self.owner, length=synced_length, sealed=sealed))
         self.synced_length, self.sealed = synced_length, sealed
 
     async def delete_record(self, metadata: MetadataStore) -> None:

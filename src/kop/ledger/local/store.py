@@ -7,8 +7,8 @@ from pathlib import Path
 from time import perf_counter
 from typing import Self
 
+from kop import formats
 from kop.errors import DamageError, FencedError, LedgerGoneError, StorageError
-from kop.formats import JsonFormat
 from kop.histogram import Histogram
 from kop.ledger.frames import verified_size
 from kop.ledger.local.appender import Appender, AppendQueue
@@ -33,7 +33,6 @@ CHECKPOINT_INTERVAL_MS = 60_000
 CHECKPOINT_JOURNAL_BYTES = 256 * 1024 * 1024
 _TICK_MS = 250
 _CHECKPOINT_KEY = "/local-store/checkpoint"
-_CHECKPOINT_FORMAT = JsonFormat("checkpoint", 1)
 
 
 class _Writer(AppendQueue):
@@ -219,7 +218,7 @@ class LocalLedgerStore:
             self._begun_checkpoint = first_needed, covered
         first_needed, covered = self._begun_checkpoint
         await for_each([writer.state for writer in self._writers.values()], self._sync)
-        await self._metadata.put(_CHECKPOINT_KEY, _CHECKPOINT_FORMAT.pack(first_journal_file=first_needed))
+        await self._metadata.put(_CHECKPOINT_KEY, formats.CHECKPOINT.pack(first_journal_file=first_needed))
         await self._sync_worker.run(partial(self._journal.remove_before, first_needed))
         self._begun_checkpoint = None
         self._bytes_since_checkpoint -= covered
@@ -280,7 +279,7 @@ class LocalLedgerStore:
 
     async def _recover_all(self) -> None:
         checkpoint = await self._metadata.get(_CHECKPOINT_KEY)
-        fields = _CHECKPOINT_FORMAT.unpack(checkpoint.value, _CHECKPOINT_KEY) if checkpoint else None
+        fields = formats.CHECKPOINT.unpack(checkpoint.value, _CHECKPOINT_KEY) if checkpoint else None
         await self._sync_worker.run(partial(self._prepare_directory, fields))
         for name, stored in (await self._metadata.children(RECORDS)).items():
             self._add(LedgerState.unpack(name, stored.value))

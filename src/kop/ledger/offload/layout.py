@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple
 
+from kop import formats
 from kop.errors import DamageError
-from kop.formats import ENVELOPE_SIZE, BinaryFormat
+from kop.formats import ENVELOPE_SIZE
 from kop.ledger.chain import OffloadedCopy
 from kop.ledger.frames import verified_size
 
-_FORMAT = BinaryFormat("block header", b"kopO", 1)
 _FIELDS = Struct(">qq")  # The ledger's id, and the position in it at which the block starts.
 BLOCK_HEADER_SIZE = ENVELOPE_SIZE + _FIELDS.size
 
@@ -57,12 +57,12 @@ def pieces(copy: OffloadedCopy, start: int, end: int) -> Iterator[Piece]:
 
 
 def block_header(copy: OffloadedCopy, ledger_id: int, block: int) -> bytes:
-    return _FORMAT.pack(_FIELDS.pack(ledger_id, block * copy.block_size))
+    return formats.BLOCK_HEADER.pack(_FIELDS.pack(ledger_id, block * copy.block_size))
 
 
 def check_header(copy: OffloadedCopy, ledger_id: int, block: int, header: bytes) -> None:
     where = f"the object {url_of(copy, block_key(copy, block))!r}"
-    if _FORMAT.unpack(header, where) != _FIELDS.pack(ledger_id, block * copy.block_size):
+    if formats.BLOCK_HEADER.unpack(header, where) != _FIELDS.pack(ledger_id, block * copy.block_size):
         raise DamageError(f"There is damage at position 0 of {where}: it holds another block.")
 
 

@@ -9,12 +9,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from kop.formats import JsonFormat
+from kop import formats
 from kop.ledger.chain import Chain, LedgerInfo
 from kop.metadata.store import MetadataStore
 
 PENDING = "/offload-pending"
-_FORMAT = JsonFormat("record of pending objects", 1)
 
 
 class Suspect(NamedTuple):
@@ -33,11 +32,11 @@ class Pending:
     suspects: tuple[Suspect, ...]
 
     def pack(self) -> bytes:
-        return _FORMAT.pack(**vars(self))
+        return formats.PENDING_OBJECTS.pack(**vars(self))
 
     @classmethod
     def unpack(cls, data: bytes, where: str) -> Self:
-        fields = _FORMAT.unpack(data, where)
+        fields = formats.PENDING_OBJECTS.unpack(data, where)
         return cls(**{**fields, "suspects": tuple(Suspect(*each) for each in fields["suspects"])})
 
 

@@ -10,10 +10,10 @@ import struct
 from typing import NamedTuple, Self
 from urllib.parse import quote, unquote
 
+from kop import formats
 from kop.errors import DamageError, StorageError
 from kop.formats import check_version
 
-FORMAT_VERSION = 1
 CHUNK_SIZE = 256 * 1024
 MARK = "mark-"
 
@@ -71,12 +71,12 @@ class Chunks(NamedTuple):
 
 def pack(content: bytes | Chunks) -> bytes:
     if isinstance(content, Chunks):
-        return _CHUNKS.pack(FORMAT_VERSION, _CHUNKED, *content)
-    return bytes((FORMAT_VERSION, _WHOLE)) + content
+        return _CHUNKS.pack(formats.ZOOKEEPER_NODE.version, _CHUNKED, *content)
+    return bytes((formats.ZOOKEEPER_NODE.version, _WHOLE)) + content
 
 
 def unpack(data: bytes, node: str) -> bytes | Chunks:
-    check_version(data[0], FORMAT_VERSION, f"The ZooKeeper node {node!r}")
+    check_version(data[0], formats.ZOOKEEPER_NODE.version, f"The ZooKeeper node {node!r}")
     if data[1:2] == bytes((_WHOLE,)):
         return data[2:]
     if len(data) != _CHUNKS.size or data[1] != _CHUNKED:

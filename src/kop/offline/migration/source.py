@@ -4,10 +4,10 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from kop import formats
 from kop.config.settings import Settings
 from kop.direct.local import open_directory
 from kop.errors import DamageError, StorageError
-from kop.formats import JsonFormat
 from kop.ledger.local.manifest import StoreState
 from kop.ledger.offload.pending import PENDING
 from kop.names import OFFSETS_TOPIC, TopicNames
@@ -15,7 +15,6 @@ from kop.offline.directory import CHAINS, LOCAL_STORE, DataDirectory, require_da
 from kop.system.disk import Disk, as_storage_error
 
 _CLUSTER_KEY = "/cluster"
-_CLUSTER_FORMAT = JsonFormat("cluster record", 1)
 
 
 class Source:
@@ -26,7 +25,7 @@ class Source:
         rows = {key: value for key, value in sorted(rows.items()) if not key.startswith(f"{LOCAL_STORE}/")}
         self.partitions = directory.partitions
         self.ledgers = open_directory(directory.path, settings=settings).ledgers
-        self.id: str = _CLUSTER_FORMAT.unpack(rows.get(_CLUSTER_KEY, b""), _CLUSTER_KEY)["id"]
+        self.id: str = formats.CLUSTER.unpack(rows.get(_CLUSTER_KEY, b""), _CLUSTER_KEY)["id"]
         self.fingerprint = _fingerprint(rows)
         """It changes whenever a broker runs on the directory."""
         self.values = {key: value for key, value in rows.items() if _is_copied_as_it_is(key)}

@@ -5,10 +5,9 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
+from kop import formats
 from kop.broker.ownership.members import BROKERS
-from kop.direct.sources import TOPIC_FORMAT
 from kop.errors import InUseError, VersionConflictError
-from kop.formats import JsonFormat
 from kop.ledger.chain import stored_chain
 from kop.ledger.context import LedgerContext
 from kop.metadata.migration import UNFINISHED_KEY
@@ -20,7 +19,6 @@ from kop.system.tasks import for_each
 
 _FINISHED_KEY = "/finished-migration"
 _RUNNING_KEY = "/running-migration"
-_FORMAT = JsonFormat("record of a migration", 1)
 _POLL_MS = 200
 _MADE_BY_USERS = {
     "/tenants": "tenants",
@@ -46,7 +44,7 @@ class Target:
         deadline_ms = clock.monotonic_ms() + patience_ms
         while True:
             try:
-                lease = await self._metadata.lease(_RUNNING_KEY, _FORMAT.pack())
+                lease = await self._metadata.lease(_RUNNING_KEY, formats.MIGRATION.pack())
                 break
             except VersionConflictError:
                 if clock.monotonic_ms() >= deadline_ms:
@@ -78,7 +76,7 @@ class Target:
     async def finish(self) -> None:
         values = self._source.values
         await for_each(values, lambda key: self._metadata.put(key, values[key]))
-        await self._metadata.put(_FINISHED_KEY, _FORMAT.pack(fingerprint=self._source.fingerprint))
+        await self._metadata.put(_FINISHED_KEY, formats.MIGRATION.pack(fingerprint=self._source.fingerprint))
         await self._metadata.delete(UNFINISHED_KEY)
 
     async def _claim(self) -> dict[str, Any]:
@@ -94,7 +92,7 @@ class Target:
         keys, logs = [], []
         for name, record in (await self._metadata.children("/topics")).items():
             keys.append(key := f"/topics/{name}")
-            fields = TOPIC_FORMAT.unpack(record.value, key)
+            fields = formats.TOPIC.unpack(record.value, key)
             if (topic := TopicName(*fields["name"])).local_name != OFFSETS_TOPIC:
                 raise _holds(f"the topic {str(topic)!r}")
             logs += [log_name(fields["id"], index) for index in range(fields["partitions"])]
@@ -110,12 +108,12 @@ class Target:
 
     async def _mark(self, fingerprint: str | None, keys: Iterable[str], logs: Iterable[str]) -> dict[str, Any]:
         mark = {"source": self._source.id, "fingerprint": fingerprint, "keys": list(keys), "logs": list(logs)}
-        await self._metadata.put(UNFINISHED_KEY, _FORMAT.pack(**mark))
+        await self._metadata.put(UNFINISHED_KEY, formats.MIGRATION.pack(**mark))
         return mark
 
     async def _record(self, key: str) -> dict[str, Any] | None:
         stored = await self._metadata.get(key)
-        return None if stored is None else _FORMAT.unpack(stored.value, key)
+        return None if stored is None else formats.MIGRATION.unpack(stored.value, key)
 
 
 def _holds(what: str) -> InUseError:

@@ -11,8 +11,8 @@ A run first commits the state that it found under its own name. A fenced run's l
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from kop import formats
 from kop.errors import DamageError, StorageError
-from kop.formats import JsonFormat
 from kop.spark.jobs.lease import STATE, Lease, run_of, state_files
 
 if TYPE_CHECKING:
@@ -22,7 +22,6 @@ SCHEMA_FILE = "_common_metadata"
 """Spark takes a table's columns from this file where there is one, and otherwise from any one data file."""
 REJECTED = "_kop/rejected"
 
-_FORMAT = JsonFormat("export state", 1)
 _STAGING = "_kop/staging"
 _DONE = ".done"
 
@@ -60,11 +59,11 @@ class CommitLog:
         if (data := self._directory.read(path)) is None:
             self._lease.check()
             raise DamageError(f"The export's state, {self._directory.uri(path)!r}, is missing: restore it.")
-        return _FORMAT.unpack(data, repr(self._directory.uri(path)))
+        return formats.EXPORT_STATE.unpack(data, repr(self._directory.uri(path)))
 
     def _commit(self, state: dict[str, Any], moves: list[tuple[str, str]]) -> None:
         step = self._step
-        self._directory.write(f"{STATE}/{step}.json", _FORMAT.pack(state=state, moves=moves))
+        self._directory.write(f"{STATE}/{step}.json", formats.EXPORT_STATE.pack(state=state, moves=moves))
         self._directory.write(f"{STATE}/{step}{_DONE}", b"")
         self._lease.check()
         self.state = state

@@ -16,8 +16,8 @@ from itertools import count
 from time import monotonic, sleep
 from typing import TYPE_CHECKING
 
+from kop import formats
 from kop.errors import FencedError
-from kop.formats import JsonFormat
 
 if TYPE_CHECKING:
     from kop.spark.jobs.files import Directory
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 STATE = "_kop/state"
 SILENCE_LIMIT_S = 30.0
 
-_FORMAT = JsonFormat("lease", 1)
 _SUFFIX = ".lease"
 _BEATS_PER_LIMIT = 15
 _log = logging.getLogger(__name__)
@@ -60,7 +59,7 @@ def leased(directory: "Directory", silence_limit_s: float = SILENCE_LIMIT_S) -> 
     beats, done = count(), threading.Event()
 
     def beat() -> None:
-        directory.write(path, _FORMAT.pack(host=socket.gethostname(), pid=os.getpid(), beat=next(beats)))
+        directory.write(path, formats.EXPORT_LEASE.pack(host=socket.gethostname(), pid=os.getpid(), beat=next(beats)))
 
     def keep_beating() -> None:
         while not done.wait(silence_limit_s / _BEATS_PER_LIMIT):
