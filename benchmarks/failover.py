@@ -3,7 +3,6 @@
 import datetime
 import os
 import random
-import re
 import signal
 import sys
 import tempfile
@@ -17,6 +16,7 @@ from confluent_kafka import Producer
 
 from benchmarks import machine
 from benchmarks.load_generator import REPOSITORY, BenchmarkError
+from benchmarks.pages import write_results
 from benchmarks.rounds import log
 from tests.support.batches import batch
 from tests.support.client import Topic
@@ -34,7 +34,6 @@ MOST_GROWTH = 0.01
 _SIZES, _QUICK_SIZES = (10_000_000, 2_000_000_000), (10_000_000, 100_000_000)
 _RECORD_BYTES = 1000
 _FLUSH_SECONDS = 1
-_RESULTS = re.compile(r"(?<=<!-- BEGIN results: written by `make bench-cluster` -->\n).*(?=<!-- END results -->)", re.S)
 
 
 @dataclass(frozen=True)
@@ -194,7 +193,7 @@ def main(arguments: list[str]) -> int:
     results = f"Measured on {datetime.date.today()}: {machine.describe_hardware()}.\n\n{table(outcomes)}\n"
     print(results, end="", flush=True)
     if not is_quick:
-        PAGE.write_text(_RESULTS.sub(lambda _: results, PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+        write_results(PAGE, "bench-cluster", results)
     return 1 if any(outcome.missed for outcome in outcomes) else 0
 
 

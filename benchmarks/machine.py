@@ -21,15 +21,23 @@ def cpu_seconds(pid: int) -> float:
     return cpu_seconds_in(Path(f"/proc/{pid}/stat").read_text())
 
 
-def jit_seconds(pid: int) -> float:
-    """CPU time of a JVM's compiler threads; 0 for any other process."""
-    total = 0.0
+def _compiler_threads(pid: int) -> dict[int, str]:
+    """The stat file of each of a JVM's compiler threads, by its id. Any other process has none."""
+    stats = {}
     for task in Path(f"/proc/{pid}/task").iterdir():
         with suppress(FileNotFoundError, ProcessLookupError):  # The thread has ended.
-            stat = (task / "stat").read_text()
-            if "CompilerThre" in stat:
-                total += cpu_seconds_in(stat)
-    return total
+            stats[int(task.name)] = (task / "stat").read_text()
+    return {thread: stat for thread, stat in stats.items() if "CompilerThre" in stat}
+
+
+def jit_seconds(pid: int) -> float:
+    return sum(map(cpu_seconds_in, _compiler_threads(pid).values()))
+
+
+def pin_jit(pid: int, cpus: set[int]) -> None:
+    for thread in _compiler_threads(pid):
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(thread, cpus)
 
 
 def _proc_value(path: str, key: str) -> str:

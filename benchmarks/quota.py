@@ -3,7 +3,6 @@
 import asyncio
 import datetime
 import os
-import re
 import signal
 import sys
 import time
@@ -14,6 +13,7 @@ from statistics import mean
 from benchmarks import load_generator, machine
 from benchmarks.brokers import KOP, prepared
 from benchmarks.load_generator import REPOSITORY, BenchmarkError, LoadGenerator
+from benchmarks.pages import write_results
 from benchmarks.quota_flood import BATCH, Flood
 from benchmarks.rounds import log
 from kop.names import Namespace
@@ -33,7 +33,6 @@ _FLOODER, _NEIGHBOUR = Namespace("flooder", "apps"), Namespace("neighbour", "app
 _APIS = {"Fetch": FETCH, "Produce": PRODUCE}
 _SECONDS = 5
 _SETTLING_SECONDS = 2
-_RESULTS = re.compile(r"(?<=<!-- BEGIN results: written by `make bench-quota` -->\n).*(?=<!-- END results -->)", re.S)
 
 
 @dataclass(frozen=True)
@@ -157,7 +156,7 @@ def main(arguments: list[str]) -> int:
         f"{alone.p50_seconds * 1000:.2f} ms at p50 and {alone.p99_seconds * 1000:.2f} ms at p99.\n\n{table(outcomes)}\n"
     )
     print(results, end="", flush=True)
-    PAGE.write_text(_RESULTS.sub(lambda _: results, PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+    write_results(PAGE, "bench-quota", results)
     return 1 if any(outcome.missed for outcome in outcomes) else 0
 
 

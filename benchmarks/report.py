@@ -1,13 +1,23 @@
-"""Turns readings into ratios, verdicts and a Markdown table."""
+"""Turns readings into ratios, verdicts, a Markdown table and a headline."""
 
+import textwrap
 from dataclasses import dataclass
 from statistics import median
 
-from benchmarks.rows import Figure, Reading, Row
+from benchmarks.rows import ENTRY_FORMAT, STEADY_JIT_SHARE, Figure, Reading, Row
 
-BEGIN_MARKER = "<!-- BEGIN results: written by `make bench` -->"
-END_MARKER = "<!-- END results -->"
-_HEADINGS = ("Row", "Pair", "Work", "Kafka", "kop", "Ratio", "Target", "Goal", "Met")
+_HEADINGS = ("Row", "Pair", "Work", "Kafka", "kop", "Ratio", "Goal", "Verdict")
+_FEATURED = (
+    "produce-large",
+    "produce-single",
+    "latency",
+    "synced-large",
+    "synced-single",
+    "launch",
+    "rss-idle",
+    "spark-small",
+)
+"""The wins that the headline may name. It names every loss."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +38,11 @@ class Outcome:
 
     @property
     def missed(self) -> bool:
-        return self.ratio is not None and self.ratio < self.row.first
+        return self.ratio is not None and self.ratio < self.row.floor
+
+    @property
+    def meets_goal(self) -> bool:
+        return self.ratio is not None and self.ratio >= self.row.goal
 
 
 def median_of(readings: list[Reading]) -> Reading:
@@ -36,10 +50,16 @@ def median_of(readings: list[Reading]) -> Reading:
         median(reading.value for reading in readings),
         median(reading.broker_busy for reading in readings),
         median(reading.client_busy for reading in readings),
+        median(reading.jit_busy for reading in readings),
     )
 
 
 def describe(figure: Figure, reading: Reading) -> str:
+    still_compiling = f", JIT {reading.jit_busy:.0%}" if reading.jit_busy > STEADY_JIT_SHARE else ""
+    return _with_unit(figure, reading) + still_compiling
+
+
+def _with_unit(figure: Figure, reading: Reading) -> str:
     value = reading.value
     match figure:
         case Figure.RATE | Figure.PRODUCE_RATE | Figure.READ_RATE:
@@ -55,23 +75,30 @@ def describe(figure: Figure, reading: Reading) -> str:
             return f"{value / 1e6:,.0f} MB"
 
 
+def ratio_text(ratio: float) -> str:
+    """A loss is never rounded up to a draw."""
+    return f"{ratio:.1f}" if ratio >= 9.995 else f"{min(ratio, 0.99) if ratio < 1 else ratio:.2f}"
+
+
+def _verdict(outcome: Outcome) -> str:
+    if outcome.ratio is None:
+        return ""
+    if outcome.meets_goal:
+        return "met"
+    short = f"{max(1 - outcome.ratio / outcome.row.goal, 0.01):.0%} short"
+    return f"**{short}, and below its floor of {outcome.row.floor:g}**" if outcome.missed else short
+
+
 def _cells(outcome: Outcome) -> tuple[str, ...]:
     row, ratio = outcome.row, outcome.ratio
-    if ratio is None:
-        verdict = ""
-    elif outcome.missed:
-        verdict = "**no**"
-    else:
-        verdict = "yes, goal too" if ratio >= row.goal else "yes"
     return (
         f"`{row.name}`",
         row.workload.pair.value if row.workload and row.figure is not Figure.QUERY_TIME else "",
         row.work,
         *(describe(row.figure, median_of(readings)) if readings else "" for readings in (outcome.kafka, outcome.kop)),
-        "" if ratio is None else f"{ratio:.2f}",
-        f"{row.first:g}",
+        "" if ratio is None else ratio_text(ratio),
         f"{row.goal:g}",
-        verdict,
+        _verdict(outcome),
     )
 
 
@@ -82,10 +109,23 @@ def table(outcomes: list[Outcome]) -> str:
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
 
 
-def with_results(page: str, results: str) -> str:
-    """The page with `results` in place of whatever stands between its markers."""
-    before, _, rest = page.partition(BEGIN_MARKER)
-    _, end, after = rest.partition(END_MARKER)
-    if not end:
-        raise ValueError(f"the page needs {BEGIN_MARKER!r} and then {END_MARKER!r}")
-    return f"{before}{BEGIN_MARKER}\n{results}\n{END_MARKER}{after}"
+def headline(outcomes: list[Outcome]) -> str:
+    """Every outcome must have a ratio."""
+    contests = [each for each in outcomes if each.row.workload is not ENTRY_FORMAT]
+    wins = [each for each in contests if each.ratio >= 1]
+    featured = [each for each in wins if each.row.name in _FEATURED]
+    losses = [each for each in contests if each.ratio < 1]
+    summary = (
+        f"Beside Apache Kafka 4.4 on the same hardware, kop is ahead in {len(wins)} of the {len(contests)} rows of "
+        '[the benchmark](docs/performance.md). A ratio above 1 means that kop is better. "Synced" means that both '
+        'brokers sync every write, and "default" that only kop does; otherwise neither does.'
+    )
+    items = [f"- kop's wins include {_listed(featured)}."] if featured else []
+    items.append(f"- Kafka wins {_listed(losses)}." if losses else "- Kafka wins no row.")
+    wrapped = (textwrap.fill(item, 120, subsequent_indent="  ", break_on_hyphens=False) for item in items)
+    return textwrap.fill(summary, 120, break_on_hyphens=False) + "\n\n" + "\n".join(wrapped)
+
+
+def _listed(outcomes: list[Outcome]) -> str:
+    *others, last = (f"{each.row.label} ({ratio_text(each.ratio)})" for each in outcomes)
+    return f"{', '.join(others)} and {last}" if others else last

@@ -4,24 +4,16 @@ import os
 import sys
 import time
 import uuid
-from dataclasses import dataclass
+from dataclasses import replace
 
 from benchmarks import machine
 from benchmarks.brokers import Contender
 from benchmarks.load_generator import BenchmarkError, LoadGenerator, LoadResult
 from benchmarks.report import describe
-from benchmarks.rows import Figure, Load, Pair, Reading, Readings, Workload
+from benchmarks.rows import STEADY_JIT_SHARE, Figure, Load, Pair, Reading, Readings, Workload
 
-WARM_UP_LIMIT_SECONDS = 30
-STEADY_JIT_SHARE = 0.05
 STEADY_GAIN = 1.1
 SETTLE_LIMIT_SECONDS = 30
-
-
-@dataclass(frozen=True)
-class Round:
-    readings: Readings
-    jit_share: float  # Of the broker's core, while the load ran.
 
 
 def log(message: str) -> None:
@@ -32,7 +24,7 @@ def log_readings(label: str, readings: Readings) -> None:
     log(f"{label}: " + "; ".join(f"{figure.value} {describe(figure, value)}" for figure, value in readings.items()))
 
 
-def run_round(broker: Contender, workload: Workload, label: str) -> Round:
+def run_round(broker: Contender, workload: Workload, label: str) -> Readings:
     """Create a topic, fill it, read it back and delete it."""
     topic = f"{workload.name}-{uuid.uuid4().hex[:8]}"
     load = LoadGenerator(broker.process.bootstrap_servers, broker.pid, topic, workload.partitions)
@@ -49,7 +41,7 @@ def run_round(broker: Contender, workload: Workload, label: str) -> Round:
     settle(broker)
     jit = f", JIT {jit_share:.0%}" if broker.has_jit else ""
     log_readings(f"{workload.name}, {broker.name}, {label}{jit}", readings)
-    return Round(readings, jit_share)
+    return {figure: replace(reading, jit_busy=jit_share) for figure, reading in readings.items()}
 
 
 def _measure(load: LoadGenerator, workload: Workload) -> Readings:
@@ -101,27 +93,30 @@ def settle(broker: Contender) -> None:
     raise BenchmarkError(f"{broker.name} is still busy after {SETTLE_LIMIT_SECONDS} s without load")
 
 
-def is_steady(rounds: list[Round]) -> bool:
+def is_steady(rounds: list[Readings]) -> bool:
     """Whether in the last round the JIT compiler was nearly idle, and no figure clearly beat all earlier ones."""
     *earlier, last = rounds
-    if not earlier or last.jit_share > STEADY_JIT_SHARE:
+    if not earlier:
         return False
-    for figure, reading in last.readings.items():
-        values = [each.readings[figure].value for each in earlier]
+    for figure, reading in last.items():
+        values = [each[figure].value for each in earlier]
         gain = reading.value / max(values) if figure.is_rate else min(values) / reading.value
-        if gain > STEADY_GAIN:
+        if gain > STEADY_GAIN or reading.jit_busy > STEADY_JIT_SHARE:
             return False
     return True
 
 
 def warm_up(broker: Contender, workload: Workload) -> None:
-    deadline = time.monotonic() + WARM_UP_LIMIT_SECONDS
+    """Meanwhile a JIT compiler runs on the load's core, where it does not queue behind the broker's many threads."""
+    deadline = time.monotonic() + workload.warm_up_seconds
+    machine.pin_jit(broker.pid, os.sched_getaffinity(0))
     rounds = [run_round(broker, workload, "warm-up")]
     while broker.has_jit and not is_steady(rounds):
         if time.monotonic() > deadline:
             log(f"warning: {broker.name} is not steady on {workload.name} after {len(rounds)} warm-up rounds")
-            return
+            break
         rounds.append(run_round(broker, workload, "warm-up"))
+    machine.pin_jit(broker.pid, os.sched_getaffinity(broker.pid))
 
 
 def alternate(brokers: list[Contender], workload: Workload, rounds: int) -> dict[str, list[Readings]]:
@@ -129,5 +124,5 @@ def alternate(brokers: list[Contender], workload: Workload, rounds: int) -> dict
     readings: dict[str, list[Readings]] = {broker.name: [] for broker in brokers}
     for index in range(rounds):
         for broker in reversed(brokers) if index % 2 else brokers:
-            readings[broker.name].append(run_round(broker, workload, f"round {index + 1}").readings)
+            readings[broker.name].append(run_round(broker, workload, f"round {index + 1}"))
     return readings

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 
 PARTITIONS = 16
+STEADY_JIT_SHARE = 0.05
 
 
 class Pair(Enum):
@@ -48,6 +49,7 @@ class Workload:
     pair: Pair
     records: int
     max_seconds: float = 5
+    warm_up_seconds: float = 30  # No warm-up round starts later than this.
     value_bytes: int = 1024
     batch_bytes: int = 128 * 1024  # 0 gives one record per batch.
     linger_ms: int = 10
@@ -67,10 +69,18 @@ SINGLE = Workload("single", Pair.UNSYNCED, 160_000, batch_bytes=0, linger_ms=1)
 LATENCY = Workload("latency", Pair.UNSYNCED, 4_000, max_seconds=3, load=Load.ONE_AT_A_TIME)
 # Batches as the Java producer makes them by default. A crowd has no time limit.
 CROWD = Workload(
-    "crowd", Pair.UNSYNCED, 600_000, batch_bytes=16 * 1024, linger_ms=5, load=Load.CROWD, partitions=1000, clients=100
+    "crowd",
+    Pair.UNSYNCED,
+    450_000,
+    warm_up_seconds=15,
+    batch_bytes=16 * 1024,
+    linger_ms=5,
+    load=Load.CROWD,
+    partitions=1000,
+    clients=100,
 )
 COMMITS = Workload("commits", Pair.UNSYNCED, 96_000, max_seconds=2, load=Load.COMMITS, partitions=32)
-TRANSACTIONS = replace(COMMITS, name="transactions", records=32_000, load=Load.TRANSACTIONS)
+TRANSACTIONS = replace(COMMITS, name="transactions", records=32_000, warm_up_seconds=45, load=Load.TRANSACTIONS)
 SYNCED_LARGE = replace(LARGE, name="synced-large", pair=Pair.SYNCED, records=256_000)
 SYNCED_SINGLE = replace(SINGLE, name="synced-single", pair=Pair.SYNCED, max_seconds=2)
 SYNCED_LATENCY = replace(LATENCY, name="synced-latency", pair=Pair.SYNCED)
@@ -94,8 +104,13 @@ class Row:
     work: str
     workload: Workload | None
     figure: Figure
-    first: float  # Below this ratio the benchmark fails.
+    floor: float  # Below this ratio the benchmark fails.
     goal: float
+
+    @property
+    def label(self) -> str:
+        """What the chart and the headline call it."""
+        return _LABELS[self.name]
 
 
 ROWS = (
@@ -121,6 +136,29 @@ ROWS = (
     Row("spark-small", "Spark sums 12 million records of 100 B", SPARK_SMALL, Figure.QUERY_TIME, 2.5, 5),
     Row("spark-large", "Spark sums 2 million records of 1 KB", SPARK_LARGE, Figure.QUERY_TIME, 2, 4),
 )
+_LABELS = {
+    "produce-large": "large-batch writes",
+    "produce-small": "CPU per small record",
+    "produce-lz4": "CPU per lz4 record",
+    "produce-single": "one-record writes",
+    "read-large": "large-batch reads",
+    "read-single": "one-record reads",
+    "latency": "p99 latency",
+    "crowd": "200 clients on 1,000 partitions",
+    "commits": "offset commits",
+    "transactions": "transactions",
+    "synced-large": "synced large-batch writes",
+    "synced-single": "synced one-record writes",
+    "synced-latency": "synced p99 latency",
+    "defaults-single": "default one-record writes",
+    "launch": "start-up time",
+    "rss-idle": "idle memory",
+    "rss-loaded": "memory after load",
+    "format-produce": "Pulsar-format writes",
+    "format-read": "Pulsar-format reads",
+    "spark-small": "Spark scans of small records",
+    "spark-large": "Spark scans of large records",
+}
 
 
 def workloads_for(rows: list[Row]) -> set[Workload]:
@@ -138,6 +176,7 @@ class Reading:
     # The share of its core that each side used, for rates.
     broker_busy: float = 0
     client_busy: float = 0
+    jit_busy: float = 0  # The share of a core that the broker's JIT compiler used during the round.
 
 
 Readings = dict[Figure, Reading]

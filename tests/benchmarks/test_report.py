@@ -1,7 +1,6 @@
 import pytest
 
-from benchmarks.__main__ import PAGE
-from benchmarks.report import BEGIN_MARKER, END_MARKER, Outcome, table, with_results
+from benchmarks.report import Outcome, headline, table
 from benchmarks.rows import ROWS, Reading
 
 
@@ -29,9 +28,15 @@ def test_one_wild_round_does_not_move_the_ratio():
 
 
 @pytest.mark.parametrize(
-    ("kop", "missed", "verdict"), [(79, True, "**no**"), (80, False, "yes"), (120, False, "yes, goal too")]
+    ("kop", "missed", "verdict"),
+    [
+        (60, True, "**50% short, and below its floor of 0.8**"),
+        (80, False, "33% short"),
+        (119.9, False, "1% short"),
+        (120, False, "met"),
+    ],
 )
-def test_the_verdict_follows_the_target_and_the_goal(kop, missed, verdict):
+def test_the_verdict_follows_the_floor_and_the_goal(kop, missed, verdict):
     judged = outcome("produce-large", [100], [kop])
     assert (judged.missed, cells(judged)[-1]) == (missed, verdict)
 
@@ -40,28 +45,32 @@ def test_a_rate_shows_how_busy_each_side_was():
     assert cells(outcome("synced-single", [1400], [140_000]))[3:8] == [
         "1.4k/s (broker 90%, client 40%)",
         "140k/s (broker 100%, client 50%)",
-        "100.00",
-        "10",
+        "100.0",
         "30",
+        "met",
     ]
+
+
+def test_a_figure_says_so_if_the_broker_was_still_compiling():
+    warm, cold = (Outcome(ROWS[0], [Reading(1, jit_busy=share)], []) for share in (0.04, 0.2))
+    assert cells(cold)[3] == cells(warm)[3] + ", JIT 20%"
 
 
 def test_a_broker_alone_gets_no_verdict():
     alone = outcome("launch", [], [0.5])
     assert not alone.missed
-    assert cells(alone)[3:] == ["", "0.50 s", "", "5", "10", ""]
+    assert cells(alone)[3:] == ["", "0.50 s", "", "10", ""]
 
 
-def test_new_results_replace_only_the_old_results():
-    page = f"before\n{BEGIN_MARKER}\nold\n{END_MARKER}\nafter\n"
-    assert with_results(page, "new") == page.replace("old", "new")
+def test_the_headline_names_every_row_that_kafka_wins_however_narrowly():
+    outcomes = [outcome(row.name, [1000], [999 if row.figure.is_rate else 1001]) for row in ROWS]
+    text = " ".join(headline(outcomes).split())
+    against_kafka = [row for row in ROWS if not row.name.startswith("format-")]
+    assert f"ahead in 0 of the {len(against_kafka)} rows" in text
+    assert [row for row in ROWS if f"{row.label} (0.99)" in text.partition("Kafka wins")[2]] == against_kafka
 
 
-@pytest.mark.parametrize("page", ["", BEGIN_MARKER, END_MARKER, END_MARKER + BEGIN_MARKER])
-def test_a_page_without_its_markers_is_refused(page):
-    with pytest.raises(ValueError, match="the page needs"):
-        with_results(page, "new")
-
-
-def test_the_performance_page_takes_results():
-    assert "fresh results" in with_results(PAGE.read_text(encoding="utf-8"), "fresh results")
+def test_the_headline_keeps_wins_and_losses_apart():
+    text = headline([outcome("launch", [5], [1]), outcome("commits", [4], [2]), outcome("crowd", [1], [2])])
+    assert "ahead in 2 of the 3 rows" in text
+    assert text.endswith("- kop's wins include start-up time (5.00).\n- Kafka wins offset commits (0.50).")

@@ -1,9 +1,9 @@
-from benchmarks.rounds import Round, is_steady
+from benchmarks.rounds import is_steady
 from benchmarks.rows import Figure, Reading
 
 
 def rounds(figure, *values, jit_share=0.0):
-    return [Round({figure: Reading(value)}, jit_share) for value in values]
+    return [{figure: Reading(value, jit_busy=jit_share)} for value in values]
 
 
 def test_one_round_cannot_show_a_steady_broker():
