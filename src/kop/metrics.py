@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kop.histogram import Histogram
-from kop.system.clock import Clock
 
 
 class ApiMeter:
@@ -55,22 +54,6 @@ class OffloadMeter:
     failures: dict[str, int] = field(default_factory=lambda: dict.fromkeys(("upload", "read", "delete"), 0))
 
 
-class LoopDelay:
-    """How late the event loop runs a timer. Requests that arrive meanwhile wait as long."""
-
-    INTERVAL_MS = 250
-
-    def __init__(self, clock: Clock, delays: Histogram) -> None:
-        self._clock = clock
-        self._delays = delays
-        self._last_ms = clock.monotonic_ms()
-
-    async def measure(self) -> None:
-        """To be run an interval after its last run."""
-        last_ms, self._last_ms = self._last_ms, self._clock.monotonic_ms()
-        self._delays.observe(max(0, self._last_ms - last_ms - self.INTERVAL_MS) / 1000)
-
-
 class Metrics:
     def __init__(self) -> None:
         self.apis: defaultdict[tuple[str, str], ApiMeter] = defaultdict(ApiMeter)
@@ -86,7 +69,6 @@ class Metrics:
         self.fetch_wait = Histogram()
         self.fetch_read = Histogram()
         self.fetch_encode = Histogram()
-        self.loop_delay = Histogram()
         self.store = StoreMeter()
         self.connections: defaultdict[str, ConnectionMeter] = defaultdict(ConnectionMeter)
         """By protocol, as are failed logins."""

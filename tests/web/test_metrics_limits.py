@@ -113,10 +113,13 @@ async def test_the_loop_runs_all_through_a_scrape_and_topics_may_change_meanwhil
 
 async def test_a_stalled_loop_shows_as_delay(tmp_path):
     async with running_service(tmp_path) as service:
-        service.clock.shift_ms += 3000
-        await until(lambda: service.metrics.loop_delay.sum_seconds > 2.5)
-        buckets = (await scraped(Monitor(service))).by("le", "kop_event_loop_delay_seconds_bucket")
-        assert buckets["+Inf"] - buckets["2.5"] == 1
+        monitor = Monitor(service)
+        await monitor.render()
+        service.clock.shift_ms += 30_000
+        while (found := await scraped(monitor))("kop_event_loop_longest_stall_seconds") < 30:
+            pass
+        buckets = found.by("le", "kop_event_loop_delay_seconds_bucket")
+        assert buckets["+Inf"] - buckets["10.0"] == 1
 
 
 async def test_damage_is_shown_until_it_is_read_past_or_deleted(tmp_path):

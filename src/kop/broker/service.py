@@ -26,7 +26,7 @@ from kop.ledger.context import LedgerContext
 from kop.ledger.store import LedgerStore
 from kop.metadata.ids import IdAllocator
 from kop.metadata.store import ABSENT, MetadataStore
-from kop.metrics import LoopDelay, Metrics
+from kop.metrics import Metrics
 from kop.names import Namespace, TopicName, TopicNames
 from kop.partition.partition import Partition
 from kop.security.authenticator import Authenticator
@@ -126,7 +126,6 @@ class BrokerService:
         repeat("Compaction", clock, settings.retention_check_interval_in_seconds * 1000, service.compact)
         repeat("Checking quotas", clock, SWEEP_INTERVAL_MS, service.quotas.sweep)
         repeat("Freeing tail caches", clock, _TAIL_CACHE_SWEEP_MS, service._sweep_tail_caches)
-        repeat("Timing the loop", clock, LoopDelay.INTERVAL_MS, LoopDelay(clock, service.metrics.loop_delay).measure)
         return service
 
     def open_session(self, principal: Principal, namespace: Namespace | None, host: str) -> Session:

@@ -54,6 +54,7 @@ class Dispatcher:
 
     async def close(self) -> None:
         await self._tasks.stop()
+        self._monitor.close()
 
     async def _answer(self, request: Request) -> Reply:
         deadline = asyncio.get_running_loop().time() + self._settings.http_server_idle_timeout / 1000

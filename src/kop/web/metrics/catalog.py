@@ -129,5 +129,13 @@ CERTIFICATE_EXPIRY = _family(
     "When the first certificate of the server chain, or of the trusted authorities, expires.",
 )
 
-LOOP_DELAY = _family("event_loop_delay_seconds", "histogram", "", "How late a timer runs, sampled four times a second.")
+LOOP_DELAY = _family(
+    "event_loop_delay_seconds", "histogram", "", "How late a timer runs. It is due every 10 ms, once scraped."
+)
+LOOP_STALL = _family(
+    "event_loop_longest_stall_seconds",
+    "gauge",
+    "",
+    "The longest time between two runs of that timer in the last one to two minutes. No stall was longer.",
+)
 BUILD = _family("build_info", "gauge", "version compiled", "Always 1. Without compiled=true the broker is much slower.")

@@ -10,6 +10,7 @@ from kop.metrics import Metrics, OffloadMeter
 from kop.records import COMPILED
 from kop.web.metrics import catalog
 from kop.web.metrics.groups import GroupSeries
+from kop.web.metrics.loop_watch import LoopWatch
 from kop.web.metrics.page import Page, Turns
 from kop.web.metrics.subscriptions import SubscriptionSeries
 from kop.web.metrics.topics import TopicSeries
@@ -25,16 +26,20 @@ class Monitor:
         self._topics = TopicSeries(service)
         self._groups = GroupSeries(service)
         self._subscriptions = SubscriptionSeries(service)
+        self._loop_watch = LoopWatch(service.clock)
         self._scraping = asyncio.Lock()
         self._version: str | None = None
         self._was_ready = False
 
     async def render(self) -> bytes:
         """One scrape runs at a time, and lets the loop run every few milliseconds."""
+        self._loop_watch.start()
         async with self._scraping:
             self._version = self._version or await asyncio.to_thread(version, "kop")
             page, turns = Page(), Turns()
             page.add(catalog.BUILD, 1, self._version, str(COMPILED).lower())
+            page.add_histogram(catalog.LOOP_DELAY, self._loop_watch.delays)
+            page.add(catalog.LOOP_STALL, self._loop_watch.longest_stall_seconds)
             _write_requests(page, self._service.metrics)
             _write_storage(page, self._service.metrics)
             _write_offload(page, self._service.offloading.meter if self._service.offloading else OffloadMeter())
@@ -45,6 +50,9 @@ class Monitor:
             await self._groups.write(page, turns)
             await self._subscriptions.write(page, turns)
             return await page.text(turns)
+
+    def close(self) -> None:
+        self._loop_watch.stop()
 
     def why_not_ready(self) -> list[str]:
         """Empty once all that the broker started with has loaded, or has failed to. Anyone may be told the reasons.
@@ -77,7 +85,6 @@ def _write_requests(page: Page, metrics: Metrics) -> None:
     page.add_histogram(catalog.FETCH_SECONDS, metrics.fetch_wait, "wait")
     page.add_histogram(catalog.FETCH_SECONDS, metrics.fetch_read, "read")
     page.add_histogram(catalog.FETCH_SECONDS, metrics.fetch_encode, "encode")
-    page.add_histogram(catalog.LOOP_DELAY, metrics.loop_delay)
 
 
 def _write_storage(page: Page, metrics: Metrics) -> None:
