@@ -12,7 +12,7 @@ COMPILED_TESTS := $(filter-out tests/,$(wildcard $(sort $(dir $(PXD:src/kop/%=te
 # pip writes bytecode for every install but an editable one. Where Python may not write it, each start takes twice as long.
 BYTECODE := $(BIN)/python -m compileall -q src
 
-.PHONY: help run cluster test test-docs test-cluster test-cluster-conformance test-kafka-conformance test-long test-interpreted test-pulsar-format lint interop bench bench-quota bench-cluster dist clean java
+.PHONY: help run cluster test test-docs test-cluster test-cluster-conformance test-kafka-conformance test-long test-interpreted test-pulsar-format lint interop bench bench-scale bench-quota bench-cluster dist clean java
 
 help:
 	@echo 'make run      start a broker with conf/broker.conf'
@@ -28,6 +28,7 @@ help:
 	@echo 'make lint     run ruff, mypy and import-linter'
 	@echo 'make interop  run the tests that need Maven, Go 1.26, Node, kcat or a package registry'
 	@echo 'make bench    measure kop beside Apache Kafka; needs Maven and Go'
+	@echo 'make bench-scale  measure ten times the partitions, connections, groups and data; needs Go'
 	@echo 'make bench-quota  measure a flooding tenant and its neighbour; needs Go'
 	@echo 'make bench-cluster  measure failover, and adding a broker; needs Maven'
 	@echo 'make dist     build an sdist and a wheel in dist/'
@@ -82,6 +83,10 @@ test-kafka-conformance: java $(INSTALLED_DEV)
 bench: java $(INSTALLED_DEV)
 	$(BYTECODE)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-scale: $(INSTALLED_DEV)
+	$(BYTECODE)
+	$(BIN)/python -m benchmarks.scale $(ARGS)
 
 bench-quota: $(INSTALLED_DEV)
 	$(BIN)/python -m benchmarks.quota

@@ -24,6 +24,7 @@ const usage = `usage: kop-load COMMAND [flags]
   commit    commit offsets, one at a time, from a client and a group for each partition
   transact  commit one-record transactions, one at a time, from a client for each partition of the empty topic
   delete    delete the topic
+  steps     do the steps of the scale benchmark that standard input names
 
 `
 
@@ -37,6 +38,7 @@ type options struct {
 	clients    int
 	configs    []string
 	records    int
+	size       int
 	valueBytes int
 	batchBytes int
 	linger     time.Duration
@@ -54,6 +56,7 @@ var commands = map[string]func(context.Context, options) (*result, error){
 	"commit":   commitOffsets,
 	"transact": transact,
 	"delete":   deleteTopic,
+	"steps":    runSteps,
 }
 
 func main() {
@@ -88,6 +91,7 @@ func defineFlags(o *options) *flag.FlagSet {
 		return nil
 	})
 	flags.IntVar(&o.records, "records", 160_000, "records or commits in all; a multiple of -partitions")
+	flags.IntVar(&o.size, "size", 1000, "steps: how many partitions, connections or groups")
 	flags.IntVar(&o.valueBytes, "value-bytes", 1024, "the size of each value")
 	flags.IntVar(&o.batchBytes, "batch-bytes", 128<<10, "produce, crowd: the size of a batch; 0 for one record per batch")
 	flags.DurationVar(&o.linger, "linger", 10*time.Millisecond, "produce, crowd: how long a batch waits to fill")

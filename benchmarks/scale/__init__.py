@@ -1,0 +1,1 @@
+"""Runs each job at its usual size and at ten times that: `python -m benchmarks.scale`."""
