@@ -7,16 +7,28 @@ import json
 import struct
 import sys
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from crc32c import crc32c
 
-from kop.errors import DamageError, NewerFormatError
+from kop.errors import DamageError, MalformedError, NewerFormatError
 
 _HEADER = struct.Struct(">4sHI")  # Magic, version, CRC32C of the version and the body.
 ENVELOPE_SIZE = _HEADER.size
+# What taking a structure apart raises if it has another shape.
+_MISFITS = (
+    MalformedError,
+    struct.error,
+    LookupError,
+    TypeError,
+    ValueError,
+    AttributeError,
+    OverflowError,
+    RecursionError,
+)
 
 
 def check_version(found: int, known: int, what: str) -> None:
@@ -24,6 +36,15 @@ def check_version(found: int, known: int, what: str) -> None:
         raise NewerFormatError(
             f"{what} has format version {found}, but this release of kop knows only up to {known}: upgrade kop."
         )
+
+
+@contextmanager
+def as_damage(what: str) -> Iterator[None]:
+    """Goes around code that does nothing but take a stored structure apart."""
+    try:
+        yield
+    except _MISFITS as error:
+        raise DamageError(f"{what} is damaged: a field is missing or wrong.") from error
 
 
 def pack_int64s(columns: "Iterable[array[int]]") -> bytes:
@@ -38,7 +59,9 @@ def unpack_int64s(data: bytes | memoryview, columns: int) -> "list[array[int]]":
     joined = array("q", bytes(data))
     if sys.byteorder == "little":
         joined.byteswap()
-    rows = len(joined) // columns
+    rows, rest = divmod(len(joined), columns)
+    if rest:
+        raise ValueError("the columns differ in length")
     return [joined[column * rows : (column + 1) * rows] for column in range(columns)]
 
 
@@ -60,6 +83,7 @@ class BinaryFormat:
         return _HEADER.pack(self.magic, self.version, crc32c(body, self.version)) + body
 
     def unpack(self, data: bytes | bytearray, where: str) -> bytes:
+        """Returns the body. Raises DamageError."""
         what = f"The {self.name} in {where}"
         if len(data) < ENVELOPE_SIZE or data[:4] != self.magic:
             raise DamageError(f"{what} is damaged at position 0: it does not start as one should.")
@@ -71,11 +95,25 @@ class BinaryFormat:
         check_version(version, self.version, what)
         return body
 
+    @contextmanager
+    def reading(self, data: bytes | bytearray, where: str) -> Iterator[bytes]:
+        """As `unpack`, and a body that does not fit the code in the block is damage too."""
+        with as_damage(f"The {self.name} in {where}"):
+            yield self.unpack(data, where)
+
     @staticmethod
     def version_of(data: bytes | bytearray) -> int:
         """For data that `unpack` has accepted."""
         version: int = _HEADER.unpack_from(data)[1]
         return version
+
+
+class _Fields(dict[str, Any]):
+    __slots__ = ("what",)
+    what: str
+
+    def __missing__(self, name: str) -> Any:
+        raise DamageError(f"{self.what} is damaged: it has no field {name!r}.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,13 +125,21 @@ class JsonFormat:
         return json.dumps({"format": self.version, **fields}, separators=(",", ":")).encode()
 
     def unpack(self, data: bytes | bytearray, where: str) -> dict[str, Any]:
+        """Raises DamageError, and so does asking the result for a field that it lacks."""
         what = f"The {self.name} in {where}"
         try:
-            fields: dict[str, Any] = json.loads(data)
+            fields = _Fields(**json.loads(data))
             check_version(fields.pop("format"), self.version, what)
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
+        except _MISFITS as error:
             raise DamageError(f"{what} is damaged: it is not a JSON object with a format version.") from error
+        fields.what = what
         return fields
+
+    @contextmanager
+    def reading(self, data: bytes | bytearray, where: str) -> Iterator[dict[str, Any]]:
+        """As `unpack`, and fields that do not fit the code in the block are damage too."""
+        with as_damage(f"The {self.name} in {where}"):
+            yield self.unpack(data, where)
 
 
 # A data directory.

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 from kop import formats
-from kop.errors import DamageError
 from kop.ledger.chain import LedgerInfo
 
 
@@ -57,8 +56,8 @@ class Description(NamedTuple):
 
     @classmethod
     def unpack(cls, data: bytes, where: str) -> Self:
-        fields = formats.BACKUP_DESCRIPTION.unpack(formats.BACKUP_ENVELOPE.unpack(data, where), where)
-        try:
+        """Raises DamageError."""
+        with formats.BACKUP_DESCRIPTION.reading(formats.BACKUP_ENVELOPE.unpack(data, where), where) as fields:
             ledgers = tuple(
                 SavedLedger(log_name, LedgerInfo.from_fields(info), tuple(map(_piece, pieces)))
                 for log_name, info, pieces in fields["ledgers"]
@@ -67,8 +66,6 @@ class Description(NamedTuple):
             if not all(isinstance(each.info.ledger_id, int) and isinstance(each.info.length, int) for each in ledgers):
                 raise TypeError
             return cls(fields["name"], fields["taken_ms"], fields["topics"], metadata, ledgers)
-        except (KeyError, TypeError, ValueError) as error:
-            raise DamageError(f"The backup description in {where} does not have the fields it should.") from error
 
 
 def _piece(fields: Any) -> Piece:

@@ -113,9 +113,9 @@ class Schemas:
             if self._topics.by_id(topic.id) is None:
                 raise UnknownTopicError("The topic has been deleted.")
             raise DamageError(f"The schema in {key} is missing.")
-        fields = formats.SCHEMA.unpack(stored.value, key)
-        definition = base64.b64decode(fields["definition"])
-        return version, Schema(SchemaType(fields["type"]), fields["name"], definition, fields["properties"])
+        with formats.SCHEMA.reading(stored.value, key) as fields:
+            definition = base64.b64decode(fields["definition"])
+            return version, Schema(SchemaType(fields["type"]), fields["name"], definition, fields["properties"])
 
     async def _add(self, topic: Topic, schema: Schema, record: bytes, digest: str) -> int:
         index = await self._index(topic)
@@ -139,8 +139,8 @@ class Schemas:
     async def _index(self, topic: Topic) -> _Index:
         if (stored := await self._metadata.get(_key(topic.id))) is None:
             return _Index(None, [], 0, ABSENT)
-        fields = formats.SCHEMA_INDEX.unpack(stored.value, _key(topic.id))
-        return _Index(SchemaType(fields["type"]), fields["digests"], fields["size"], stored.version)
+        with formats.SCHEMA_INDEX.reading(stored.value, _key(topic.id)) as fields:
+            return _Index(SchemaType(fields["type"]), fields["digests"], fields["size"], stored.version)
 
     async def _purge(self, topic_id: uuid.UUID) -> None:
         async with self._writing:

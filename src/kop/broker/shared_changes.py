@@ -197,7 +197,8 @@ class SharedChanges(Changes):
             stored = await self.metadata.get(JOURNAL_KEY)
             journal = _Journal(0, [], ABSENT)
             if stored:
-                journal = _Journal(**formats.CHANGES.unpack(stored.value, JOURNAL_KEY), version=stored.version)
+                with formats.CHANGES.reading(stored.value, JOURNAL_KEY) as fields:
+                    journal = _Journal(**fields, version=stored.version)
             if self._applied is None or journal.number > self._applied.number:
                 async with self._lock:
                     await self._apply(journal)

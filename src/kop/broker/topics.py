@@ -108,8 +108,8 @@ class Topics:
         """Brings memory in line with the metadata. Partitions go on loading in the background."""
         stored = {}
         for key, record in (await self._metadata.children(_TOPICS)).items():
-            fields = formats.TOPIC.unpack(record.value, f"{_TOPICS}/{key}")
-            stored[uuid.UUID(fields["id"])] = fields
+            with formats.TOPIC.reading(record.value, f"{_TOPICS}/{key}") as fields:
+                stored[uuid.UUID(fields["id"])] = fields
         for topic in self:
             if topic.id not in stored:
                 await self._forget(topic)

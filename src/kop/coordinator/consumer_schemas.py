@@ -213,6 +213,7 @@ _LAYOUTS: dict[Kind, type[ConsumerValue]] = {
 
 
 def unpack_consumer_value(kind: Kind, data: bytes) -> ConsumerValue:
+    """Raises MalformedError or NewerFormatError."""
     return _LAYOUTS[kind].read(
         FlexibleReader(open_value(data, formats.CONSUMER_GROUP.version, "The consumer group's record"))
     )

@@ -114,6 +114,7 @@ def is_storable(text: str) -> bool:
 
 
 def unpack_key(data: bytes | None) -> OffsetKey | GroupKey | ConsumerKey:
+    """Raises MalformedError or NewerFormatError."""
     reader = Reader(memoryview(data or b""))
     key_type = reader.int16()
     if key_type == _OFFSET_KEY_TYPE:
@@ -126,6 +127,7 @@ def unpack_key(data: bytes | None) -> OffsetKey | GroupKey | ConsumerKey:
 
 
 def unpack_offset_value(data: bytes) -> OffsetValue:
+    """Raises MalformedError or NewerFormatError."""
     reader = open_value(data, formats.OFFSET_COMMIT.version, "The offset commit")
     offset, leader_epoch = reader.int64(), reader.int32()
     metadata = read_text(reader, reader.uvarint() - 1)
@@ -141,6 +143,7 @@ def unpack_offset_value(data: bytes) -> OffsetValue:
 
 
 def unpack_group_value(data: bytes) -> GroupValue:
+    """Raises MalformedError or NewerFormatError."""
     reader = open_value(data, formats.CLASSIC_GROUP.version, "The group")
     return GroupValue(
         protocol_type=read_string(reader),

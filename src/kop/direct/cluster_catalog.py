@@ -85,10 +85,10 @@ class ClusterCatalog:
         await refuse_unfinished_migration(self._metadata)
         listed = {}
         for key, record in records.items():
-            fields = formats.TOPIC.unpack(record.value, f"{_TOPICS}/{key}")
-            for index in range(fields["partitions"]):
-                partition = PublishedPartition(str(TopicName(*fields["name"])), fields["id"], index, loading=True)
-                listed[_log_name(partition)] = partition
+            with formats.TOPIC.reading(record.value, f"{_TOPICS}/{key}") as fields:
+                for index in range(fields["partitions"]):
+                    partition = PublishedPartition(str(TopicName(*fields["name"])), fields["id"], index, loading=True)
+                    listed[_log_name(partition)] = partition
         return listed
 
     async def _tips(self) -> dict[str, Tip]:

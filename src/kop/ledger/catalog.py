@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
-from kop.formats import pack_int64s, unpack_int64s
+from kop.formats import as_damage, pack_int64s, unpack_int64s
 from kop.ledger.chain import LedgerInfo
 
 
@@ -56,7 +56,9 @@ def pack_catalog(packed_partitions: Iterable[bytes]) -> bytes:
 
 
 def unpack_catalog(catalog: bytes) -> list[PublishedPartition]:
-    return [PublishedPartition.unpack(fields) for fields in json.loads(catalog)]
+    """Raises DamageError."""
+    with as_damage("The catalog in the manifest"):
+        return [PublishedPartition.unpack(fields) for fields in json.loads(catalog)]
 
 
 class AbortedBatches:

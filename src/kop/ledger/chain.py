@@ -81,8 +81,9 @@ class Chain:
 
     @classmethod
     def unpack(cls, data: bytes, where: str) -> Self:
-        fields = formats.LEDGER_LIST.unpack(data, where)
-        return cls(**{**fields, "ledgers": tuple(map(LedgerInfo.from_fields, fields["ledgers"]))})
+        """Raises DamageError."""
+        with formats.LEDGER_LIST.reading(data, where) as fields:
+            return cls(**{**fields, "ledgers": tuple(map(LedgerInfo.from_fields, fields["ledgers"]))})
 
 
 def chain_key(log_name: str) -> str:

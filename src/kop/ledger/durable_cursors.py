@@ -204,11 +204,13 @@ class DurableCursor:
 
 def unpack_cursor(data: bytes, key: str) -> tuple[Acknowledged, tuple[str, Mapping[str, int], int]]:
     """Its acknowledgements, and its kind, properties and cut offset. Raises DamageError."""
-    body = formats.CURSOR.unpack(data, repr(key))
-    position, size = _HEAD.unpack_from(body)
-    (bounds,) = unpack_int64s(body[_HEAD.size + size :], 1)
-    kind, properties, cut_offset = json.loads(body[_HEAD.size : _HEAD.size + size])
-    return Acknowledged(position, bounds), (kind, properties, cut_offset)
+    with formats.CURSOR.reading(data, repr(key)) as body:
+        position, size = _HEAD.unpack_from(body)
+        (bounds,) = unpack_int64s(body[_HEAD.size + size :], 1)
+        if len(bounds) % 2:
+            raise ValueError("a range has no end")
+        kind, properties, cut_offset = json.loads(body[_HEAD.size : _HEAD.size + size])
+        return Acknowledged(position, bounds), (kind, properties, cut_offset)
 
 
 async def delete_cursors(log_name: str, metadata: MetadataStore) -> None:

@@ -72,7 +72,10 @@ class LedgerIndex:
     @classmethod
     def unpack(cls, data: bytes, length: int, where: str) -> Self:
         """Keeps the points that lie within the ledger's `length`. Raises DamageError."""
-        offsets, positions, timestamps = unpack_int64s(formats.LEDGER_INDEX.unpack(data, where), 3)
+        with formats.LEDGER_INDEX.reading(data, where) as body:
+            offsets, positions, timestamps = unpack_int64s(body, 3)
+            if not offsets or not 0 <= min(positions) <= max(positions) < 2**62:
+                raise ValueError("it has no point, or one that no ledger has")
         kept = max(bisect_left(positions, length), 1)
         index = cls(0)
         index._offsets, index._positions, index._earlier_timestamps = (

@@ -5,7 +5,7 @@ durable prefix of its log. So it stays true whatever becomes of its author, and 
 """
 
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from struct import Struct
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from kop import formats
 from kop.formats import pack_int64s, unpack_int64s
 from kop.ledger.catalog import AbortedRange
 from kop.ledger.chain import Chain, LedgerInfo
+from kop.records.reader import Reader
 
 PAGES = "/catalog"
 _FIELDS = Struct(">16sI7qI")
@@ -47,9 +48,13 @@ def pack_page(tips: Iterable[bytes]) -> bytes:
     return formats.CATALOG_PAGE.pack(b"".join(tips))
 
 
-def unpack_page(page: bytes, name: str) -> Iterator[Tip]:
-    rest = memoryview(formats.CATALOG_PAGE.unpack(page, f"{PAGES}/{name}"))
-    while rest:
-        topic_id, index, *numbers, size = _FIELDS.unpack_from(rest)
-        yield Tip._make((f"{topic_id.hex()}-{index}", *numbers, rest[_FIELDS.size : _FIELDS.size + size]))
-        rest = rest[_FIELDS.size + size :]
+def unpack_page(page: bytes, name: str) -> list[Tip]:
+    """Raises DamageError."""
+    with formats.CATALOG_PAGE.reading(page, f"{PAGES}/{name}") as body:
+        reader, tips = Reader(memoryview(body)), []
+        while reader.position < reader.end:
+            topic_id, index, *numbers, size = _FIELDS.unpack(reader.take(_FIELDS.size))
+            if size % (8 * len(AbortedRange._fields)):
+                raise ValueError("an aborted range is cut short")
+            tips.append(Tip._make((f"{topic_id.hex()}-{index}", *numbers, reader.take(size))))
+        return tips

@@ -176,11 +176,13 @@ async def stored_snapshot(log_name: str, metadata: MetadataStore) -> Snapshot | 
 
 
 def unpack_snapshot(data: bytes, where: str, max_senders: int) -> Snapshot:
-    reader = Reader(memoryview(formats.SNAPSHOT.unpack(data, where)))
-    offset, transactions, senders = reader.int64(), Transactions.unpack(reader), Senders(max_senders)
-    if formats.SNAPSHOT.version_of(data) >= _FIRST_VERSION_WITH_SENDERS:
-        senders.restore(reader)
-    return Snapshot(offset, Producers.unpack(reader), transactions, senders)
+    """Raises DamageError."""
+    with formats.SNAPSHOT.reading(data, where) as body:
+        reader = Reader(memoryview(body))
+        offset, transactions, senders = reader.int64(), Transactions.unpack(reader), Senders(max_senders)
+        if formats.SNAPSHOT.version_of(data) >= _FIRST_VERSION_WITH_SENDERS:
+            senders.restore(reader)
+        return Snapshot(offset, Producers.unpack(reader), transactions, senders)
 
 
 def _version_of(stored: Versioned | None) -> int:

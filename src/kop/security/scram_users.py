@@ -141,7 +141,8 @@ class ScramUsers:
     async def _seed(self) -> bytes:
         while self._decoy_seed is None:
             if stored := await self._metadata.get(_DECOY_KEY):
-                self._decoy_seed = bytes.fromhex(formats.SCRAM_DECOY.unpack(stored.value, _DECOY_KEY)["seed"])
+                with formats.SCRAM_DECOY.reading(stored.value, _DECOY_KEY) as fields:
+                    self._decoy_seed = bytes.fromhex(fields["seed"])
             else:
                 with suppress(VersionConflictError):
                     await self._metadata.put(_DECOY_KEY, formats.SCRAM_DECOY.pack(seed=secrets.token_hex()), ABSENT)
@@ -165,6 +166,7 @@ def _pack(user: str, credentials: Credentials) -> bytes:
 
 
 def _unpack(value: bytes, key: str) -> tuple[str, Credentials]:
-    record = formats.SCRAM_USER.unpack(value, key)
-    rows = record["credentials"].items()
-    return record["user"], {mechanism: Credential(row[0], *map(bytes.fromhex, row[1:])) for mechanism, row in rows}
+    """Raises DamageError."""
+    with formats.SCRAM_USER.reading(value, key) as record:
+        rows = record["credentials"].items()
+        return record["user"], {mechanism: Credential(row[0], *map(bytes.fromhex, row[1:])) for mechanism, row in rows}

@@ -77,20 +77,21 @@ class Link:
 
     @classmethod
     def unpack(cls, data: bytes, where: str) -> Self:
-        fields = formats.LINK.unpack(data, where)
-        topics, groups = (
-            Selection(tuple(fields[key]["allow"]), tuple(fields[key]["deny"])) for key in ("topics", "groups")
-        )
-        return cls(
-            fields["name"],
-            Namespace(*fields["namespace"]),
-            Source(**fields["source"]),
-            topics,
-            groups,
-            fields["sync_interval_ms"],
-            LinkState(fields["state"]),
-            frozenset(fields["released"]),
-        )
+        """Raises DamageError."""
+        with formats.LINK.reading(data, where) as fields:
+            topics, groups = (
+                Selection(tuple(fields[key]["allow"]), tuple(fields[key]["deny"])) for key in ("topics", "groups")
+            )
+            return cls(
+                fields["name"],
+                Namespace(*fields["namespace"]),
+                Source(**fields["source"]),
+                topics,
+                groups,
+                fields["sync_interval_ms"],
+                LinkState(fields["state"]),
+                frozenset(fields["released"]),
+            )
 
 
 def _compile(pattern: str) -> Any:

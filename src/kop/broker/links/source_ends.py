@@ -20,8 +20,8 @@ class StoredEnds:
     async def load(self, link: str) -> SourceEnds:
         if (stored := await self._metadata.get(_key(link))) is None:
             return SourceEnds(None, {})
-        fields = formats.SOURCE_ENDS.unpack(stored.value, _key(link))
-        return SourceEnds(fields["heard_ms"], {(topic_id, index): end for topic_id, index, end in fields["ends"]})
+        with formats.SOURCE_ENDS.reading(stored.value, _key(link)) as fields:
+            return SourceEnds(fields["heard_ms"], {(topic_id, index): end for topic_id, index, end in fields["ends"]})
 
     async def save(self, link: str, known: SourceEnds) -> None:
         rows = [(*key, end) for key, end in known.ends.items()]

@@ -106,12 +106,13 @@ class BundleTable:
 
     @classmethod
     def unpack(cls, data: bytes, where: str) -> Self:
-        fields = formats.BUNDLE_TABLE.unpack(data, where)
-        namespaces = {
-            Namespace(tenant, name): [Bundle(*each) for each in bundles]
-            for tenant, name, bundles in fields["namespaces"]
-        }
-        return cls(namespaces, set(fields["leaving"]), fields["serial"])
+        """Raises DamageError."""
+        with formats.BUNDLE_TABLE.reading(data, where) as fields:
+            namespaces = {
+                Namespace(tenant, name): [Bundle(*each) for each in bundles]
+                for tenant, name, bundles in fields["namespaces"]
+            }
+            return cls(namespaces, set(fields["leaving"]), fields["serial"])
 
 
 def even_bundles(count: int) -> list[Bundle]:

@@ -30,8 +30,8 @@ async def read_members(metadata: MetadataStore) -> dict[str, Member]:
     """By token, in the order of their ids."""
     members = []
     for name, stored in (await metadata.children(BROKERS)).items():
-        fields = formats.REGISTRATION.unpack(stored.value, f"{BROKERS}/{name}")
-        members.append(Member(fields["token"], BrokerInfo(int(name), fields["advertised"])))
+        with formats.REGISTRATION.reading(stored.value, f"{BROKERS}/{name}") as fields:
+            members.append(Member(fields["token"], BrokerInfo(int(name), fields["advertised"])))
     return {member.token: member for member in sorted(members, key=lambda member: member.info.id)}
 
 

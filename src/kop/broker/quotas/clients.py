@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 from kop import formats
 from kop.broker.changes import Changes
 from kop.broker.tenants.table import Table
-from kop.errors import DamageError, LimitError
+from kop.errors import LimitError
 
 log = logging.getLogger(__name__)
 
@@ -40,11 +40,9 @@ class Rates(dict[Direction, int]):
 
     @classmethod
     def unpack(cls, data: bytes, where: str) -> Self:
-        fields = formats.CLIENT_QUOTA.unpack(data, where)
-        try:
+        """Raises DamageError."""
+        with formats.CLIENT_QUOTA.reading(data, where) as fields:
             return cls({Direction(name): int(rate) for name, rate in fields["rates"].items()})
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
-            raise DamageError(f"The client quota in {where} is damaged: a field is missing or wrong.") from error
 
 
 class Entity(NamedTuple):

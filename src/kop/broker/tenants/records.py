@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from kop import formats
 from kop.config.values import INT32_MAX, INT64_MAX
-from kop.errors import DamageError, InvalidArgumentError, LimitError
+from kop.errors import InvalidArgumentError, LimitError
 from kop.security.acls import MAX_TEXT_LENGTH, USER, WILDCARD, Acl, Effect, Pattern
 from kop.security.grants import Rules
 from kop.security.resources import Kind, Operation
@@ -74,11 +74,9 @@ class Tenant(NamedTuple):
 
     @classmethod
     def unpack(cls, data: bytes, where: str) -> Self:
-        fields = formats.TENANT.unpack(data, where)
-        try:
+        """Raises DamageError."""
+        with formats.TENANT.reading(data, where) as fields:
             return cls(tuple(fields["admin_roles"]), tuple(fields["allowed_clusters"]))
-        except (KeyError, TypeError) as error:
-            raise DamageError(f"The tenant record in {where} is damaged: a field is missing or wrong.") from error
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,12 +96,10 @@ class Policies:
 
     @classmethod
     def unpack(cls, data: bytes, where: str) -> Self:
-        fields = formats.NAMESPACE.unpack(data, where)
-        try:
+        """Raises DamageError."""
+        with formats.NAMESPACE.reading(data, where) as fields:
             retention = None if fields["retention"] is None else NamespaceRetention(*fields["retention"])
             return cls(retention, Limits(**fields["limits"]), Rules(_acls(fields["acls"]), _acls(fields["granted"])))
-        except (KeyError, TypeError, ValueError) as error:
-            raise DamageError(f"The namespace record in {where} is damaged: a field is missing or wrong.") from error
 
 
 def check_role(role: str) -> None:

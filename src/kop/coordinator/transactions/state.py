@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 from uuid import UUID
 
 from kop import formats
+from kop.coordinator.fields import read_text
 from kop.coordinator.groups.messages import TopicPartition
 from kop.errors import MalformedError
 from kop.formats import check_version
@@ -80,6 +81,7 @@ class Transaction:
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
+        """Raises MalformedError or NewerFormatError."""
         check_version(Reader(memoryview(data)).int16(), formats.TRANSACTION.version, "The transaction")
         reader = Reader(memoryview(data))
         _, producer_id, epoch, previous, following, last_epoch, timeout_ms, status, *times = _HEAD.unpack(
@@ -103,4 +105,6 @@ def is_transaction_key(key: bytes | None) -> bool:
 
 
 def unpack_key(key: bytes | None) -> str:
-    return (key or b"").removeprefix(_KEY_TYPE).decode()
+    """Raises MalformedError."""
+    text = memoryview((key or b"").removeprefix(_KEY_TYPE))
+    return read_text(Reader(text), len(text))

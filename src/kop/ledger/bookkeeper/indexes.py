@@ -28,8 +28,8 @@ async def read_index(metadata: MetadataStore, reader: FrameReader, ledger_id: in
     tried = None
     while (stored := await metadata.get(_key(ledger_id))) is not None and stored != tried:
         try:
-            record = formats.INDEX_RECORD.unpack(stored.value, index_location(ledger_id))
-            holder, size = _PLACE.unpack_from(record)
+            with formats.INDEX_RECORD.reading(stored.value, index_location(ledger_id)) as record:
+                holder, size = _PLACE.unpack_from(record)
             if holder == _INLINE:
                 return record[_PLACE.size :]
             try:

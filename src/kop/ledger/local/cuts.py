@@ -57,9 +57,10 @@ class Cut(NamedTuple):
 
     @classmethod
     def unpack(cls, data: bytes, where: str) -> Self:
-        fields = formats.CUT.unpack(data, where)
-        rows = [Row(parent, name, version, b64decode(value)) for parent, name, version, value in fields["rows"]]
-        return cls(fields["taken_ms"], rows, dict(fields["open_lengths"]))
+        """Raises DamageError."""
+        with formats.CUT.reading(data, where) as fields:
+            rows = [Row(parent, name, version, b64decode(value)) for parent, name, version, value in fields["rows"]]
+            return cls(fields["taken_ms"], rows, dict(fields["open_lengths"]))
 
 
 class Cutter:

@@ -36,6 +36,8 @@ class ManifestFile:
             self._disk.touch(self.path)
 
     def read(self) -> Manifest:
+        """Raises DamageError, or StorageError if the file cannot be read."""
         with as_storage_error("read", self.path):
-            body = formats.MANIFEST.unpack(self._disk.read_file(self.path), repr(str(self.path)))
-        return Manifest(StoreState(body[0]), body[1:])
+            data = self._disk.read_file(self.path)
+        with formats.MANIFEST.reading(data, repr(str(self.path))) as body:
+            return Manifest(StoreState(body[0]), body[1:])

@@ -26,8 +26,9 @@ class LedgerState:
 
     @classmethod
     def unpack(cls, name: str, value: bytes) -> Self:
-        fields = formats.LEDGER_RECORD.unpack(value, f"{RECORDS}/{name}")
-        return cls(int(name), fields["owner"], fields["length"], fields["length"], fields["sealed"])
+        """Raises DamageError."""
+        with formats.LEDGER_RECORD.reading(value, f"{RECORDS}/{name}") as fields:
+            return cls(int(name), fields["owner"], fields["length"], fields["length"], fields["sealed"])
 
     async def record(self, metadata: MetadataStore, synced_length: int, *, sealed: bool) -> None:
         await metadata.put(self._key, formats.LEDGER_RECORD.pack(owner=self.owner, length=synced_length, sealed=sealed))

@@ -36,8 +36,9 @@ class Pending:
 
     @classmethod
     def unpack(cls, data: bytes, where: str) -> Self:
-        fields = formats.PENDING_OBJECTS.unpack(data, where)
-        return cls(**{**fields, "suspects": tuple(Suspect(*each) for each in fields["suspects"])})
+        """Raises DamageError."""
+        with formats.PENDING_OBJECTS.reading(data, where) as fields:
+            return cls(**{**fields, "suspects": tuple(Suspect(*each) for each in fields["suspects"])})
 
 
 async def record_removals(

@@ -76,7 +76,8 @@ def pack(content: bytes | Chunks) -> bytes:
 
 
 def unpack(data: bytes, node: str) -> bytes | Chunks:
-    check_version(data[0], formats.ZOOKEEPER_NODE.version, f"The ZooKeeper node {node!r}")
+    """Raises DamageError."""
+    check_version(int.from_bytes(data[:1]), formats.ZOOKEEPER_NODE.version, f"The ZooKeeper node {node!r}")
     if data[1:2] == bytes((_WHOLE,)):
         return data[2:]
     if len(data) != _CHUNKS.size or data[1] != _CHUNKED:
