@@ -12,7 +12,7 @@ COMPILED_TESTS := $(filter-out tests/,$(wildcard $(sort $(dir $(PXD:src/kop/%=te
 # pip writes bytecode for every install but an editable one. Where Python may not write it, each start takes twice as long.
 BYTECODE := $(BIN)/python -m compileall -q src
 
-.PHONY: help run cluster test test-docs test-cluster test-cluster-conformance test-kafka-conformance test-long test-interpreted test-pulsar-format lint interop bench bench-scale bench-quota bench-cluster dist clean java
+.PHONY: help run cluster test test-docs test-cluster test-cluster-conformance test-kafka-conformance test-long simulate test-interpreted test-pulsar-format lint interop bench bench-scale bench-quota bench-cluster dist clean java
 
 help:
 	@echo 'make run      start a broker with conf/broker.conf'
@@ -25,6 +25,7 @@ help:
 	@echo 'make test-long           run the tests that take too long for CI'
 	@echo 'make test-interpreted    run the tests of the compiled modules, interpreted'
 	@echo 'make test-pulsar-format  run the whole conformance suite with entryFormat=pulsar'
+	@echo 'make simulate run 10,000 seeds of crashes and faults on a simulated disk'
 	@echo 'make lint     run ruff, mypy and import-linter'
 	@echo 'make interop  run the tests that need Maven, Go 1.26, Node, kcat or a package registry'
 	@echo 'make bench    measure kop beside Apache Kafka; needs Maven and Go'
@@ -55,6 +56,9 @@ test-cluster-conformance: java $(INSTALLED_DEV)
 
 test-long: java $(INSTALLED_DEV)
 	$(BIN)/pytest tests -m long $(ARGS)
+
+simulate: $(INSTALLED_DEV)
+	$(BIN)/python -m tests.support.simulation $(ARGS)
 
 test-pulsar-format: $(INSTALLED_DEV)
 	KOP_TEST_ENTRY_FORMAT=pulsar $(BIN)/pytest -n 3 --dist loadfile tests/conformance -m 'not long' $(ARGS)

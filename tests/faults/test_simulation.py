@@ -1,8 +1,10 @@
-"""The broker on a simulated disk. KOP_SIMULATION_SEEDS runs that many seeds, from KOP_SIMULATION_FIRST_SEED on."""
+"""The broker on a simulated disk: a share of what `make simulate` runs, and proof that its checker notices loss."""
 
 import os
+import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -15,42 +17,46 @@ from kop.ledger.offload.sweeper import Sweeper
 from kop.partition.compaction import Compactor
 from kop.partition.deduplication import Interruptions, Senders
 from tests.support.simulation.disk import SimulatedDisk
-from tests.support.simulation.run import Mode, SimulationError, simulate
+from tests.support.simulation.run import Mode, SimulationError, mode_of, offloads, simulate
+from tests.support.simulation.tally import FAULTS, OPERATIONS, OTHER_FAULTS
 
-FIRST_SEED = int(os.environ.get("KOP_SIMULATION_FIRST_SEED", "0"))
-SEED_COUNT = int(os.environ.get("KOP_SIMULATION_SEEDS", "8"))
-SEEDS_TO_NOTICE = 60
-
-
-def seeds_of(mode):
-    """An offloading broker's runs take longer, so it gets half as many."""
-    return range(FIRST_SEED, FIRST_SEED + (-(-SEED_COUNT // 2) if mode is Mode.OFFLOAD else SEED_COUNT))
+SEEDS_TO_NOTICE = [seed for seed in range(300) if mode_of(seed) is Mode.JOURNAL]
 
 
-@pytest.mark.parametrize(
-    ("mode", "seed"), [pytest.param(mode, seed, id=f"{mode.value}-{seed}") for mode in Mode for seed in seeds_of(mode)]
-)
-def test_the_broker_keeps_its_promises_through_crashes_and_faults(mode, seed):
-    simulate(seed, mode)
+def test_the_broker_keeps_its_promises_through_every_operation_and_fault():
+    counts = sum((simulate(seed).counts for seed in range(15)), Counter())
+    assert [name for name in OPERATIONS + FAULTS + OTHER_FAULTS if not counts[name]] == []
 
 
 def test_a_seed_replays_exactly_in_another_process():
-    script = "from tests.support.simulation.run import *; print(*simulate(1, Mode.JOURNAL), sep='\\n')"
     replay = subprocess.run(
-        [sys.executable, "-c", script],
+        [sys.executable, "-m", "tests.support.simulation", "--replay", "1"],
         cwd=Path(__file__).parents[2],
         env=os.environ | {"PYTHONHASHSEED": "random"},
         capture_output=True,
         text=True,
         check=True,
     )
-    assert replay.stdout.splitlines() == simulate(1, Mode.JOURNAL)
+    assert replay.stdout.splitlines() == simulate(1).trace
+
+
+def assert_noticed(symptom, seeds=SEEDS_TO_NOTICE, disk_class=SimulatedDisk):
+    """A seed that trips over the fault in some other way proves nothing about this check, so the search goes on."""
+    others = []
+    for seed in seeds:
+        try:
+            simulate(seed, disk_class)
+        except SimulationError as error:
+            if re.search(symptom, error.summary):
+                return
+            others.append(error.summary)
+    pytest.fail(f"No seed showed {symptom!r}. Other failures: {others[:3]}")
 
 
 def without_syncs_of(suffix):
     class CarelessDisk(SimulatedDisk):
         def sync(self, file):
-            if self.open_files[file][0].suffix != suffix:
+            if not self.open_files[file][0].endswith(suffix):
                 super().sync(file)
 
     return CarelessDisk
@@ -75,9 +81,7 @@ def without_syncs_of_directory(name):
     ],
 )
 def test_the_simulation_fails_when_a_sync_is_removed(disk_class, symptom):
-    with pytest.raises(SimulationError, match=rf"^Seed \d+ failed in the mode journal: .*({symptom})"):
-        for seed in range(SEEDS_TO_NOTICE):
-            simulate(seed, Mode.JOURNAL, disk_class)
+    assert_noticed(symptom, disk_class=disk_class)
 
 
 def newest_first(groups):
@@ -103,10 +107,7 @@ def aborting_everything(write):
 )
 def test_the_simulation_fails_when_compaction_or_a_transaction_is_broken(monkeypatch, owner, name, break_it):
     monkeypatch.setattr(owner, name, break_it(getattr(owner, name)))
-    symptom = "an open or aborted|lost|resurrected|unfinished"
-    with pytest.raises(SimulationError, match=rf"^Seed \d+ failed in the mode journal: ({symptom})"):
-        for seed in range(SEEDS_TO_NOTICE):
-            simulate(seed, Mode.JOURNAL)
+    assert_noticed("an open or aborted|lost|resurrected|unfinished")
 
 
 def acknowledging_the_gap(add):
@@ -117,15 +118,20 @@ def acknowledging_the_gap(add):
     ("owner", "name", "broken", "symptom"),
     [
         pytest.param(Senders, "has_stored", lambda *_: False, "duplicated", id="no-deduplication"),
-        pytest.param(Interruptions, "admit", lambda *_: True, "lost|follows sequence", id="failed-send-overtaken"),
+        pytest.param(
+            Interruptions,
+            "admit",
+            lambda *_: True,
+            "lost|follows sequence",
+            id="failed-send-overtaken",
+            marks=pytest.mark.long,
+        ),
         pytest.param(Acknowledged, "add", acknowledging_the_gap(Acknowledged.add), "lost", id="gap-acknowledged"),
     ],
 )
 def test_the_simulation_fails_when_deduplication_or_a_cursor_is_broken(monkeypatch, owner, name, broken, symptom):
     monkeypatch.setattr(owner, name, broken)
-    with pytest.raises(SimulationError, match=rf"^Seed \d+ failed in the mode journal: .*({symptom})"):
-        for seed in range(SEEDS_TO_NOTICE):
-            simulate(seed, Mode.JOURNAL)
+    assert_noticed(symptom)
 
 
 async def doing_nothing(*_):
@@ -145,6 +151,4 @@ def writing_zeros(put):
 )
 def test_the_simulation_fails_when_offload_is_broken(monkeypatch, owner, name, broken, symptom):
     monkeypatch.setattr(owner, name, broken)
-    with pytest.raises(SimulationError, match=rf"^Seed \d+ failed in the mode offload: .*({symptom})"):
-        for seed in range(SEEDS_TO_NOTICE):
-            simulate(seed, Mode.OFFLOAD)
+    assert_noticed(symptom, filter(offloads, SEEDS_TO_NOTICE))

@@ -25,6 +25,7 @@ from kop.ledger.local.manifest import ManifestFile
 from kop.records import iter_records, validate_batch
 from tests.support.batches import Record, batch
 from tests.support.simulation.history import Value
+from tests.support.simulation.tally import APPEND, COMMIT
 
 KEPT, PASSING = "kept", "passing"
 PARTITIONS = {KEPT: 3, PASSING: 2}
@@ -36,22 +37,36 @@ _VALUE = struct.Struct(">qqq")
 class Session:
     """The clients' connection to one life of the broker."""
 
-    def __init__(self, service, coordinators, history, random):
+    def __init__(self, service, coordinators, history, random, tally):
         self.service = service
         self.coordinators = coordinators
         self.groups = coordinators.groups
         self.history = history
         self.random = random
-        self.is_ending = False
+        self.tally = tally
+        self._loop = asyncio.get_running_loop()
+        self._pauses = {}
+        self._is_ending = False
 
     async def pause(self, typical_ms):
         """Clients end here and nowhere else, since a stopping broker lets the requests under way finish."""
-        remaining_s = self.random.expovariate(1000 / typical_ms)
-        while remaining_s > 0 and not self.is_ending:
-            await asyncio.sleep(min(remaining_s, 0.1))
-            remaining_s -= 0.1
-        if self.is_ending:
+        if not self._is_ending:
+            elapsed = self._loop.create_future()
+            self._pauses[elapsed] = self._loop.call_later(
+                self.random.expovariate(1000 / typical_ms), elapsed.set_result, None
+            )
+            try:
+                await elapsed
+            finally:
+                self._pauses.pop(elapsed).cancel()
+        if self._is_ending:
             raise asyncio.CancelledError
+
+    def end(self):
+        self._is_ending = True
+        for elapsed, timer in self._pauses.items():
+            timer.cancel()
+            elapsed.cancel()
 
     def topics(self):
         topics = [topic for topic in self.service.topics if topic.name.local_name in PARTITIONS]
@@ -173,6 +188,7 @@ class Producer:
             self._unacknowledged.popleft()
             self._in_flight -= 1
             self.acknowledged += 1
+            session.tally.done(APPEND)
 
     def _hear_of_failure(self, session, connection):
         """The news takes a while, in which the producer goes on sending."""
@@ -247,9 +263,11 @@ async def commit_offsets(session, group):
             replies[offset] = session.groups.commit(group, Commit(Caller(), [PartitionOffset(where, offset)]))
         if session.random.random() < 0.3:
             await fetch_commit(session, group, where)
-        for offset, reply in replies.items():
-            if await reply == [None]:
-                history.commit_acknowledged(group, offset)
+        with session.tally.doing(COMMIT):
+            for offset, reply in replies.items():
+                if await reply == [None]:
+                    history.commit_acknowledged(group, offset)
+                    session.tally.done(COMMIT)
         await session.pause(200)
 
 

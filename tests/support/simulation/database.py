@@ -26,7 +26,7 @@ class SimulatedConnection:
         faults = self._faults
         changes = self._database.total_changes - self._changes_at_begin
         faults.step(f"commit {changes} changes")
-        if changes and faults.is_full:
+        if changes and faults.refuses_room():
             raise sqlite3.OperationalError("database or disk is full")
         if faults.strikes("before-commit"):
             raise sqlite3.OperationalError("disk I/O error")

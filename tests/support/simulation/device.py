@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 
+from tests.support.simulation.tally import LOST_WRITE, TORN_WRITE
+
 
 class File:
     def __init__(self, sector_size):
@@ -9,11 +11,13 @@ class File:
         self._durable = bytearray()
         self._sector_size = sector_size
         self._dirty = defaultdict(list)  # Each sector's contents since the last sync. Any of them may have got out.
+        self._unsynced = []  # The span of each write since the last sync.
         self._abandoned = set()  # Sectors that a failed sync marked clean without writing them.
 
     def write(self, position, data):
         _put(self.cached, position, data)
         self._soil(position, position + len(data))
+        self._unsynced.append(slice(position, position + len(data)))
 
     def truncate(self, size):
         end = len(self.cached)
@@ -21,7 +25,12 @@ class File:
         self._soil(size, end)
 
     def sync(self):
-        self._write_back(len(self.cached), {sector: versions[-1] for sector, versions in self._dirty.items()})
+        if self._abandoned:
+            self._write_back(len(self.cached), {sector: versions[-1] for sector, versions in self._dirty.items()})
+        else:
+            self._durable = bytearray(self.cached)
+            self._dirty.clear()
+        self._unsynced.clear()
 
     def fail_sync(self, random):
         written = {sector: versions[-1] for sector, versions in self._dirty.items() if random.random() < 0.3}
@@ -37,18 +46,25 @@ class File:
         self._abandoned.clear()
 
     def lose_power(self, random):
+        """Returns a fault for each write that has not survived whole."""
         share = random.choice([0, 0.5, 0.9, 1])
         kept = {sector: random.choice(versions) for sector, versions in self._dirty.items() if random.random() < share}
         sizes = sorted([len(self._durable), len(self.cached)])
+        old, new = bytes(self._durable), self.cached
         self._write_back(random.choice([*sizes, random.randint(*sizes)]), kept)
-        self.cached = bytearray(self._durable)
+        left = self.cached = bytearray(self._durable)
         self._abandoned.clear()
+        harmed, self._unsynced = [span for span in self._unsynced if left[span] != new[span]], []
+        return [LOST_WRITE if left[span].rstrip(b"\0") == old[span].rstrip(b"\0") else TORN_WRITE for span in harmed]
 
     def _soil(self, start, end):
         if start < end:
-            for sector in range(start // self._sector_size, (end - 1) // self._sector_size + 1):
-                self._dirty[sector].append(self.cached[self._span(sector)])
-                self._abandoned.discard(sector)
+            size, cached, dirty = self._sector_size, self.cached, self._dirty
+            sectors = range(start // size, (end - 1) // size + 1)
+            for sector in sectors:
+                dirty[sector].append(cached[sector * size : (sector + 1) * size])
+            if self._abandoned:
+                self._abandoned.difference_update(sectors)
 
     def _write_back(self, size, sectors):
         for sector, data in sectors.items():
@@ -68,35 +84,38 @@ class Directory:
 
     def change(self, names):
         """Points names at files, or at None to remove them, in one atomic step."""
-        self.files = _changed(self.files, names)
+        _change(self.files, names)
         self._unsynced.append(names)
 
     def sync(self):
-        self._durable, self._unsynced = self.files, []
+        self._durable, self._unsynced = self.files.copy(), []
 
     def lose_power(self, random):
         share = random.choice([0, 0.5, 1])
         self.files = self._durable
         for names in self._unsynced:
             if random.random() < share:
-                self.files = _changed(self.files, names)
+                _change(self.files, names)
         self.sync()
-        for file in self.files.values():
-            file.lose_power(random)
+        return [fault for file in self.files.values() for fault in file.lose_power(random)]
 
 
 class Device:
     def __init__(self, sector_size):
         self.sector_size = sector_size
         self.directories = {}
+        """By path, as text."""
 
     def lose_power(self, random):
-        for directory in self.directories.values():
-            directory.lose_power(random)
+        return [fault for directory in self.directories.values() for fault in directory.lose_power(random)]
 
 
-def _changed(files, names):
-    return {name: file for name, file in (files | names).items() if file is not None}
+def _change(files, names):
+    for name, file in names.items():
+        if file is None:
+            files.pop(name, None)
+        else:
+            files[name] = file
 
 
 def _resize(data, size):

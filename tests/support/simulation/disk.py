@@ -6,6 +6,7 @@ import os
 
 from kop.system.disk import Disk
 from tests.support.simulation.device import Directory, File
+from tests.support.simulation.tally import TORN_WRITE
 
 
 class SimulatedDisk(Disk):
@@ -18,12 +19,11 @@ class SimulatedDisk(Disk):
         self._failed_a_sync = set()
 
     def open(self, path, *, write=False, create=False):
-        directory = self._directory(path.parent)
-        if create and path.name not in directory.files:
-            self._step("create", path, needs_room=True)
-            directory.change({path.name: File(self._device.sector_size)})
-        file = self._file(path)
-        self.open_files[descriptor := next(self._descriptors)] = (path, file)
+        directory, name = self._place(path)
+        if create and name not in directory.files:
+            self._step("create", name, needs_room=True)
+            directory.change({name: File(self._device.sector_size)})
+        self.open_files[descriptor := next(self._descriptors)] = (name, _file(directory, name))
         return descriptor
 
     def close(self, file):
@@ -33,21 +33,23 @@ class SimulatedDisk(Disk):
         return len(self.open_files[file][1].cached)
 
     def write(self, file, position, buffers):
-        path, contents = self.open_files[file]
+        name, contents = self.open_files[file]
         data = b"".join(buffers)
-        self._faults.step(f"write {path.name} {position}+{len(data)}")
-        lacks_room = self._faults.is_full and position + len(data) > len(contents.cached)
+        self._faults.step(f"write {name} {position}+{len(data)}")
+        lacks_room = position + len(data) > len(contents.cached) and self._faults.refuses_room()
         if lacks_room or self._faults.strikes("write"):
-            contents.write(position, data[: self._faults.random.randint(0, len(data))])
+            self._write_a_part(contents, position, data)
             raise _error(errno.ENOSPC if lacks_room else errno.EIO)
-        # A signal can end a process in the middle of a write.
-        contents.write(position, data[: self._faults.random.randint(0, len(data))] if self._is_last_step() else data)
+        if self._faults.steps_until_crash < 1:  # A signal can end a process in the middle of a write.
+            self._write_a_part(contents, position, data)
+        else:
+            contents.write(position, data)
         self._faults.step("written")
         return len(data)
 
     def read(self, file, position, size):
-        path, contents = self.open_files[file]
-        self._step("read", path)
+        name, contents = self.open_files[file]
+        self._step("read", name)
         if self._faults.strikes("evict"):
             contents.evict()
         return bytes(contents.cached[position : position + size])
@@ -57,19 +59,20 @@ class SimulatedDisk(Disk):
         return memoryview(self.read(file, position, size))
 
     def allocate(self, path, size):
+        """Nothing reads the file, and `Faults` says when the disk is full, so a small one does."""
         with self.opened(path, create=True) as file:
-            self.write(file, 0, [bytes(size)])
+            self.write(file, 0, [bytes(min(size, 1000))])
 
     def truncate(self, file, size):
-        path, contents = self.open_files[file]
-        self._step("truncate", path)
+        name, contents = self.open_files[file]
+        self._step("truncate", name)
         contents.truncate(size)
 
     def sync(self, file):
-        path, contents = self.open_files[file]
-        self._faults.step(f"sync {path.name}")
+        name, contents = self.open_files[file]
+        self._faults.step(f"sync {name}")
         if contents in self._failed_a_sync:
-            self.violations.append(f"{path.name} was synced again after a failed sync")
+            self.violations.append(f"{name} was synced again after a failed sync")
         if self._faults.strikes("sync"):
             self._failed_a_sync.add(contents)
             contents.fail_sync(self._faults.random)
@@ -78,30 +81,31 @@ class SimulatedDisk(Disk):
         self._faults.step("synced")
 
     def sync_directory(self, path):
-        self._step("sync-directory", path)
+        self._step("sync-directory", path.name)
         self._directory(path).sync()
 
     def rename(self, source, target):
-        assert source.parent == target.parent
-        self._step("rename", target)
-        self._directory(source.parent).change({source.name: None, target.name: self._file(source)})
+        (directory, old), (target_directory, new) = self._place(source), self._place(target)
+        assert target_directory is directory
+        self._step("rename", new, needs_room=new not in directory.files)
+        directory.change({old: None, new: _file(directory, old)})
 
     def remove(self, path):
-        directory = self._directory(path.parent)
-        if path.name in directory.files:
-            self._step("remove", path)
-            directory.change({path.name: None})
+        directory, name = self._place(path)
+        if name in directory.files:
+            self._step("remove", name)
+            directory.change({name: None})
 
     def touch(self, path):
-        self._file(path)
+        _file(*self._place(path))
 
     def list(self, directory):
         return sorted(self._directory(directory).files, reverse=True)
 
     def make_directory(self, path):
-        if path not in self._device.directories:
-            self._step("make-directory", path, needs_room=True)
-            self._device.directories[path] = Directory()
+        if str(path) not in self._device.directories:
+            self._step("make-directory", path.name, needs_room=True)
+            self._device.directories[str(path)] = Directory()
 
     def free_bytes(self, path):
         return 0 if self._faults.is_low_on_room else 2**40
@@ -109,26 +113,34 @@ class SimulatedDisk(Disk):
     def try_lock(self, file):
         return True  # Lives never overlap.
 
-    def _is_last_step(self):
-        return self._faults.steps_until_crash < 1
+    def _write_a_part(self, contents, position, data):
+        size = self._faults.random.randint(0, len(data))
+        contents.write(position, data[:size])
+        if 0 < size < len(data):
+            self._faults.tally.struck(TORN_WRITE)
 
-    def _step(self, kind, path, needs_room=False):
-        self._faults.step(f"{kind} {path.name}")
-        if needs_room and self._faults.is_full:
+    def _step(self, kind, name, needs_room=False):
+        self._faults.step(f"{kind} {name}")
+        if needs_room and self._faults.refuses_room():
             raise _error(errno.ENOSPC)
         if self._faults.strikes(kind):
             raise _error(errno.EIO)
 
-    def _directory(self, path):
-        if path not in self._device.directories:
-            raise _error(errno.ENOENT)
-        return self._device.directories[path]
+    def _place(self, path):
+        parent, _, name = str(path).rpartition("/")
+        return self._directory(parent), name
 
-    def _file(self, path):
-        file = self._directory(path.parent).files.get(path.name)
-        if file is None:
+    def _directory(self, path):
+        directory = self._device.directories.get(str(path))
+        if directory is None:
             raise _error(errno.ENOENT)
-        return file
+        return directory
+
+
+def _file(directory, name):
+    if name not in directory.files:
+        raise _error(errno.ENOENT)
+    return directory.files[name]
 
 
 def _error(number):

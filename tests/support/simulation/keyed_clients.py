@@ -13,6 +13,7 @@ from kop.records.batch import TRANSACTIONAL
 from tests.support.committed_reader import CommittedReader, FetchError
 from tests.support.sends import Message, Sender, queue
 from tests.support.simulation.keyed_history import Fate
+from tests.support.simulation.tally import APPEND, TRANSACTION
 
 TOPIC = "compacted"
 PARTITIONS = 2
@@ -49,6 +50,7 @@ class PlainWriter:
             else:
                 self._history.decided(unit, Fate.COMMITTED)
                 self.acknowledged += 1
+                session.tally.done(APPEND)
 
 
 class Transactor:
@@ -68,13 +70,16 @@ class Transactor:
         while True:
             await session.pause(60)
             if self._committing is not None:
-                await self._commit(session)
+                with session.tally.doing(TRANSACTION):
+                    await self._commit(session)
             elif self._producer is None:
                 timeout_ms = session.random.choice([400, 3000])
                 reply = await (await session.coordinators.transactions.init(self._name, timeout_ms, None))
                 self._producer = None if isinstance(reply, Refusal) else reply
-            elif not await self._transact(session, topic):
-                self._producer = None
+            else:
+                with session.tally.doing(TRANSACTION):
+                    if not await self._transact(session, topic):
+                        self._producer = None
 
     async def _transact(self, session, topic):
         """Returns whether this instance can go on."""
@@ -126,6 +131,7 @@ class Transactor:
             assert not isinstance(reply, Refusal), f"a commit was refused with {reply}"
             self._history.decided(unit, Fate.COMMITTED)
             self.acknowledged += 1
+            session.tally.done(TRANSACTION)
 
     async def _end(self, session, *, commit):
         transactions = session.coordinators.transactions

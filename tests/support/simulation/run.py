@@ -1,37 +1,39 @@
 """One seed's run: several lives of a broker with faults, a last one in which they stop, and a final audit."""
 
 import asyncio
+import gc
 import logging
 import sqlite3
+from collections import Counter
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from enum import Enum
 from pathlib import Path
 from random import Random
+from typing import NamedTuple
 from unittest.mock import patch
 
 from kop.broker.subscriptions.contract import SubscriptionType
 from kop.config.settings import Settings
-from kop.coordinator.service import Coordinators
-from kop.errors import DamageError, StartupError, StorageError
 from kop.server import Server
 from kop.system import System
 from tests.support.simulation import clients, keyed_clients
 from tests.support.simulation.database import SimulatedConnection
 from tests.support.simulation.device import Device
 from tests.support.simulation.disk import SimulatedDisk
-from tests.support.simulation.faults import Crash, Faults
+from tests.support.simulation.faults import DISK_FAULTS, S3_FAULTS, Crash, Faults
 from tests.support.simulation.history import History
 from tests.support.simulation.keyed_history import KeyedHistory
+from tests.support.simulation.life import Life, LogWatcher
 from tests.support.simulation.loop import SteppedWorker, VirtualClock, VirtualLoop
+from tests.support.simulation.probes import probing
 from tests.support.simulation.pulsar_clients import PulsarProducer, Subscriber
-from tests.support.simulation.s3 import S3_FAULTS, SimulatedS3
+from tests.support.simulation.s3 import SimulatedS3
+from tests.support.simulation.tally import POWER_LOSS, START_ON_FULL_DISK, Tally
 
 _DIRECTORY = Path("/simulated")
 _LIVES = 6
 _PATIENCE_S = 30
-_FILE_FAULTS = ("create", "write", "read", "sync", "sync-directory", "truncate", "rename", "remove")
-_METADATA_FAULTS = ("before-commit", "after-commit")
 
 
 class Mode(Enum):
@@ -41,32 +43,47 @@ class Mode(Enum):
     """Crashes of the process lose nothing."""
     NO_JOURNAL_POWER_LOSS = "no-journal-power-loss"
     """Power losses leave a prefix of each log."""
-    OFFLOAD = "offload"
-    """As JOURNAL, while ledgers move to an S3 that has faults of its own."""
+
+
+def mode_of(seed):
+    return (Mode.JOURNAL, Mode.JOURNAL, Mode.NO_JOURNAL, Mode.JOURNAL, Mode.NO_JOURNAL_POWER_LOSS)[seed % 5]
+
+
+def offloads(seed):
+    """Whether ledgers move to an S3, which has faults of its own. Any 15 seeds in a row try each mode both ways."""
+    return seed % 3 != 0
 
 
 class SimulationError(AssertionError):
-    pass
+    def __init__(self, seed, problem, trace):
+        self.summary = f"Seed {seed} failed in the mode {mode_of(seed).value}: {problem}"
+        self.trace = trace
+        advice = f"Replay it with `make simulate ARGS='--replay {seed}'`. Its last steps:"
+        super().__init__("\n".join([self.summary, advice, *trace[-60:]]))
 
 
-def simulate(seed, mode, disk_class=SimulatedDisk):
-    """Returns the trace of every step, or raises SimulationError."""
-    simulation = _Simulation(seed, mode, disk_class)
+class Outcome(NamedTuple):
+    trace: list[str]
+    counts: Counter
+
+
+def simulate(seed, disk_class=SimulatedDisk):
+    """Raises SimulationError if the broker breaks a promise."""
+    simulation = _Simulation(seed, disk_class)
     try:
         simulation.run()
     except Exception as error:
-        raise SimulationError(
-            f"Seed {seed} failed in the mode {mode.value}: {error}\nReplay it with KOP_SIMULATION_FIRST_SEED={seed} "
-            "KOP_SIMULATION_SEEDS=1. Its last steps:\n" + "\n".join(simulation.trace[-60:])
-        ) from error
-    return simulation.trace
+        raise SimulationError(seed, str(error) or repr(error), simulation.trace) from error
+    return Outcome(simulation.trace, simulation.tally.counts)
 
 
 class _Simulation:
-    def __init__(self, seed, mode, disk_class):
+    def __init__(self, seed, disk_class):
         self.trace = []
-        self._random = random = Random(f"{seed} {mode.value}")
-        self._mode = mode
+        self.tally = Tally()
+        self._random = random = Random(seed)
+        self._mode = mode = mode_of(seed)
+        self._offloads = offloads(seed)
         self._disk_class = disk_class
         self._device = Device(sector_size=random.choice([64, 512]))
         self._database = sqlite3.connect(":memory:", isolation_level=None)
@@ -77,7 +94,7 @@ class _Simulation:
             web_service_port=None,
             data_directory=_DIRECTORY,
             messaging_protocols=(),
-            journal_sync_data=mode in (Mode.JOURNAL, Mode.OFFLOAD),
+            journal_sync_data=mode is Mode.JOURNAL,
             managed_ledger_max_entries_per_ledger=random.choice([3, 12, 60]),
             managed_ledger_min_ledger_rollover_time_minutes=0,
             managed_ledger_cache_size_mb=random.choice([0, 1]),
@@ -86,7 +103,7 @@ class _Simulation:
             offsets_topic_num_partitions=2,
         )
         self._s3 = SimulatedS3()
-        if mode is Mode.OFFLOAD:
+        if self._offloads:
             self._settings = _with_offload(self._settings, random)
         places = [(clients.KEPT, 0), (clients.KEPT, 0), (clients.KEPT, 1), (clients.KEPT, 2), (clients.PASSING, 1)]
         self._producers = [clients.Producer(*place) for place in places]
@@ -102,12 +119,12 @@ class _Simulation:
     def run(self):
         with closing(self._database), self._environment():
             for _ in range(_LIVES):
-                self._live(self._draw_faults(), self._serve_for_a_while)
+                self._live(faults := self._draw_faults(), self._serve_for_a_while)
                 if self._mode is not Mode.NO_JOURNAL and self._random.random() < 0.7:
-                    self._lose_power(loses_writes=self._mode is Mode.NO_JOURNAL_POWER_LOSS)
+                    self._lose_power(faults.interrupted, loses_writes=self._mode is Mode.NO_JOURNAL_POWER_LOSS)
             self._live(self._no_faults(), self._heal_without_a_restart)
             # Nothing is lost after a clean stop, in any mode.
-            self._lose_power(loses_writes=False)
+            self._lose_power((), loses_writes=False)
             self._live(self._no_faults(), self._audit_and_stop)
             self._history.check_order()
             assert not self._history.violations, self._history.violations[0]
@@ -128,12 +145,15 @@ class _Simulation:
         }.items():
             stack.enter_context(patch(name, value))
         stack.enter_context(self._s3.installed())
+        stack.enter_context(probing(self.tally))
+        gc.disable()  # Finalizers must run at the same moments in a replay, so `_live` does the collecting.
+        stack.callback(gc.enable)
         logger = logging.getLogger("kop")
-        stack.enter_context(patch.multiple(logger, handlers=[_LogWatcher(self.trace, self._history)], propagate=False))
+        stack.enter_context(patch.multiple(logger, handlers=[LogWatcher(self.trace, self._history)], propagate=False))
         return stack
 
     def _no_faults(self):
-        return Faults(Random(self._random.random()), self.trace)
+        return Faults(Random(self._random.random()), self.trace, self.tally)
 
     def _draw_faults(self):
         faults = self._no_faults()
@@ -143,18 +163,19 @@ class _Simulation:
         return faults
 
     def _draw_rates(self, random):
-        kinds = random.sample(_FILE_FAULTS + _METADATA_FAULTS, random.choice([0, 2, 4]))
-        kinds += random.choice([[], ["sync"]])  # It has the most ways to go wrong.
-        if self._mode is Mode.OFFLOAD:
+        kinds = random.sample(DISK_FAULTS, random.choice([0, 2, 4]))
+        kinds += random.sample(["sync", "write"], random.choice([0, 1, 2]))  # They have the most ways to go wrong.
+        if self._offloads:
             kinds += random.sample(S3_FAULTS, random.choice([0, 1, 3]))
         rates = {kind: random.choice([0.005, 0.05]) for kind in kinds}
         if self._settings.journal_sync_data and "sync" in rates:  # Without a journal, the page cache has the only copy.
             rates["evict"] = 0.3
         return rates
 
-    def _lose_power(self, *, loses_writes):
+    def _lose_power(self, interrupted, *, loses_writes):
         self.trace.append("power loss")
-        self._device.lose_power(self._random)
+        for fault in [POWER_LOSS, *self._device.lose_power(self._random)]:
+            self.tally.struck(fault, interrupted)
         if loses_writes:
             self._history.may_have_lost_a_suffix = True
             for producer in self._producers:
@@ -162,6 +183,7 @@ class _Simulation:
 
     def _live(self, faults, script):
         """Runs one process until its script ends or it crashes."""
+        gc.collect(1)
         settings = replace(self._settings, entry_format=self._random.choice(["kafka", "pulsar"]))
         self.trace.append(f"start with entryFormat={settings.entry_format}")
         violations = self._history.violations
@@ -175,12 +197,14 @@ class _Simulation:
             lambda _name, threads: SteppedWorker(faults, threads),
             lambda _path: SimulatedConnection(self._database, faults),
         )
-        life = _Life(Server(settings, system), faults, self._history)
+        life = Life(Server(settings, system), faults, self._history)
         try:
             with suppress(Crash):
                 loop.run_until_complete(asyncio.wait_for(script(life), 3 * _PATIENCE_S))
                 self._history.expect(not disk.open_files, f"files were left open: {disk.open_files}")
+                gc.collect(0)  # A failure that nobody awaited is reported when its future is freed.
         finally:
+            self.tally.observe = set
             found, steps = violations + disk.violations, len(self.trace)
             self._now_s = loop.time() + self._random.random()
             faults.has_crashed = True
@@ -190,7 +214,16 @@ class _Simulation:
             assert not found, found[0]
 
     async def _serve_for_a_while(self, life):
+        faults = life.faults
+        if faults.random.random() < 0.1:
+            faults.is_low_on_room = faults.is_full = True
+            self.tally.struck(START_ON_FULL_DISK)
+            asyncio.get_running_loop().call_later(faults.random.expovariate(20), faults.make_room)
+        rates = faults.rates
+        if faults.random.random() < 0.5:  # Or the lives with the most faults would seldom get past start-up.
+            faults.rates = {}
         if await life.start():
+            faults.rates = rates
             life.spawn(self._work(life))
             life.spawn(_fill_the_disk_at_times(life.session, life.faults))
             await asyncio.sleep(life.faults.random.uniform(0.2, 2))
@@ -223,7 +256,7 @@ class _Simulation:
         for subscriber in self._subscribers:
             await subscriber.audit(life.session)
         await life.stop()
-        journals = self._device.directories[_DIRECTORY / "journal"].files
+        journals = self._device.directories[f"{_DIRECTORY}/journal"].files
         assert len(journals) <= 1, f"journal files leaked: {list(journals)}"
 
     async def _work(self, life):
@@ -256,71 +289,11 @@ class _Simulation:
             return refusals
         ledgers = [ledger for partition in partitions for ledger in partition.log.chain.ledgers]
         in_use = {f"{ledger.ledger_id:012d}" for ledger in ledgers if ledger.has_first_copy}
-        names = self._device.directories[_DIRECTORY / "ledgers"].files
+        names = self._device.directories[f"{_DIRECTORY}/ledgers"].files
         leaked = [name for name in names if name.partition(".")[0] not in in_use]
         copies = {ledger.offloaded.prefix for ledger in ledgers if ledger.offloaded}
         leaked += sorted(copies ^ {key.rpartition("/")[0] for key in self._s3.objects})
         return leaked + [stem for stem in in_use if f"{stem}.ledger" not in names]
-
-
-class _Life:
-    """One broker process, and the tasks of the clients that are connected to it."""
-
-    def __init__(self, server, faults, history):
-        self.server = server
-        self.faults = faults
-        self.session = None
-        self._history = history
-        self._coordinators = None
-        self._clients = []
-
-    async def start(self):
-        try:
-            await self.server.start()
-            coordinators = Coordinators(self.server.service)
-            await coordinators.start()
-        except (StartupError, StorageError) as error:
-            self.faults.trace.append(f"no start: {error}")
-            self._history.expect(not isinstance(error.__cause__, DamageError), f"damage: {error}")
-            return False
-        self._coordinators = coordinators
-        self.session = clients.Session(self.server.service, coordinators, self._history, self.faults.random)
-        return True
-
-    def spawn(self, work):
-        task = asyncio.create_task(work)
-        task.add_done_callback(self._client_ended)
-        self._clients.append(task)
-        return task
-
-    async def end_clients(self):
-        self.session.is_ending = True
-        await asyncio.wait(self._clients)
-
-    async def stop(self):
-        self.faults.trace.append("stop")
-        if self._clients:
-            await self.end_clients()
-        if self._coordinators is not None:
-            await self._coordinators.close()
-        await self.server.close()
-
-    def _client_ended(self, task):
-        if not task.cancelled() and not isinstance(task.exception(), Crash):
-            task.result()
-
-
-class _LogWatcher(logging.Handler):
-    """The broker logs a traceback only for an error that it did not expect."""
-
-    def __init__(self, trace, history):
-        super().__init__(logging.ERROR)
-        self._trace = trace
-        self._history = history
-
-    def emit(self, record):
-        self._trace.append(f"log: {record.getMessage()}")
-        self._history.expect(not record.exc_info, f"the broker logged: {self.format(record)}")
 
 
 def _with_offload(settings, random):
@@ -341,7 +314,7 @@ async def _fill_the_disk_at_times(session, faults):
         faults.is_low_on_room, faults.is_full = faults.random.choice([(True, False), (False, True), (True, True)])
         faults.trace.append("fault: no room")
         await session.pause(150)
-        faults.is_low_on_room = faults.is_full = False
+        faults.make_room()
 
 
 async def _until(holds, describe):

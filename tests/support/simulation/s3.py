@@ -5,8 +5,6 @@ import asyncio
 from kop.errors import StorageError
 from tests.support.fake_s3 import FakeS3
 
-S3_FAULTS = ("s3-refusal", "s3-lost-reply", "s3-late-write")
-
 
 class SimulatedS3(FakeS3):
     faults = None
