@@ -1,4 +1,5 @@
 import random
+import sys
 import tracemalloc
 
 import lz4.frame
@@ -8,8 +9,10 @@ from hypothesis import strategies as st
 
 from kop.errors import BatchTooLargeError, InvalidBatchError, KopError, MalformedError
 from kop.records import Record, build_batch, iter_records, validate_batch
+from kop.records.batch import find_record
 from kop.records.codecs import LZ4, decompress
 from kop.records.rules import BatchRules
+from kop.records.threads import let_other_threads_run
 from tests.support import batches
 
 LIMIT = 1 << 20
@@ -119,3 +122,13 @@ def test_a_batch_that_grows_past_the_limit_when_it_is_rebuilt_is_refused():
     sent = bytearray(batches.batch(bytes(5000), codec="gzip"))
     with pytest.raises(BatchTooLargeError):
         validate_batch(memoryview(sent), BatchRules(1000, LIMIT, codec=0), batches.now_ms())
+
+
+def test_a_long_scan_passes_through_the_interpreter_where_threads_can_switch():
+    data, callers = memoryview(batches.batch(*[b""] * 10_000)), []
+    sys.setprofile(lambda frame, event, _: callers.append(frame.f_code) if event == "call" else None)
+    try:
+        assert find_record(data, 2**62, 0) is None
+    finally:
+        sys.setprofile(None)
+    assert callers.count(let_other_threads_run.__code__) == 2

@@ -5,6 +5,7 @@ leaves a log in which some prefix is compacted, and a tombstone never goes befor
 """
 
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from functools import partial
 from itertools import takewhile
 from math import inf
 
@@ -13,6 +14,7 @@ from kop.ledger.catalog import AbortedBatches
 from kop.ledger.chain import LedgerInfo
 from kop.ledger.cursor import Cursors
 from kop.ledger.entry import EntryScanner
+from kop.partition.pacing import Pace
 from kop.partition.policy import PartitionPolicy
 from kop.partition.rewriting import Rewrite
 from kop.partition.snapshots import PartitionState
@@ -48,6 +50,7 @@ class Compactor:
         self._should_stop = should_stop
         self._now_ms = cursors.log.context.clock.now_ms()
         self._latest = LatestOffsets()
+        self._pace = Pace()
         self._mapped_to = cursors.log.chain.clean_offset
         self._with_records: set[int] = set()  # Producers whose current transaction has records left.
         self._has_met_hidden_keys = False
@@ -91,10 +94,13 @@ class Compactor:
                 header = entries.header()
                 shows_keys = not (header.attributes & CONTROL or entries.flags & HIDES_KEYS)
                 if shows_keys and not aborted.cover(header.producer_id, entries.last_offset):
-                    self._latest.add(entries.batch())
+                    await self._pace.look_into(entries, partial(self._note_keys, entries))
                 self._mapped_to = entries.last_offset + 1
                 if self._latest.size >= MAX_KEY_MAP_BYTES:
                     return
+
+    def _note_keys(self, entry: EntryScanner) -> None:
+        self._latest.add(entry.batch())
 
     def _groups(self, ledgers: Sequence[LedgerInfo]) -> Iterator[list[LedgerInfo]]:
         """Small ledgers are merged, but not across epochs, because consumers ask where each epoch ended."""
@@ -119,7 +125,8 @@ class Compactor:
         try:
             async for entries, aborted in self._read(old[0].first_offset, old[-1].end_offset):
                 while entries.next_entry():
-                    rewrite.add(self._clean(entries, aborted), entries.last_offset, entries.publish_time)
+                    left = await self._pace.look_into(entries, partial(self._clean, entries, aborted))
+                    rewrite.add(left, entries.last_offset, entries.publish_time)
                 await rewrite.keep_pace()
             new = await rewrite.finish()
             if self._managed.error is not None or new.end_offset != old[-1].end_offset:

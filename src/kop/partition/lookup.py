@@ -1,5 +1,6 @@
 """Finds offsets by time and by leader epoch."""
 
+from functools import partial
 from typing import NamedTuple
 
 from kop.errors import LedgerGoneError, OffsetOutOfRangeError
@@ -8,6 +9,7 @@ from kop.ledger.cursor import Cursors
 from kop.ledger.entry import EntryScanner
 from kop.ledger.index import INDEX_INTERVAL
 from kop.ledger.managed import ManagedLedger
+from kop.partition.pacing import Pace
 from kop.records.batch import find_record
 
 
@@ -34,10 +36,17 @@ async def find_time(cursors: Cursors, timestamp: int) -> TimedOffset | None:
 async def _search(cursors: Cursors, ledger: LedgerInfo, timestamp: int) -> TimedOffset | None:
     start_offset = max((await cursors.index(ledger)).find_time(timestamp).offset, cursors.log.chain.start_offset)
     cursor = cursors.at(start_offset, ledger.end_offset)
+    pace = Pace()
+
+    def find_in(entry: EntryScanner) -> tuple[int, int] | None:
+        return find_record(entry.batch(), timestamp, start_offset)
+
     while frames := await cursor.read(INDEX_INTERVAL):
         entries = EntryScanner(frames)
         while entries.next_entry():
-            if entries.max_timestamp >= timestamp and (found := find_record(entries.batch(), timestamp, start_offset)):
+            if entries.max_timestamp >= timestamp and (
+                found := await pace.look_into(entries, partial(find_in, entries))
+            ):
                 return TimedOffset(*found, ledger.epoch)
     return None
 

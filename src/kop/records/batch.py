@@ -9,6 +9,7 @@ from kop.errors import MalformedError
 from kop.records.checksums import extended, shifted
 from kop.records.codecs import compress, decompress
 from kop.records.reader import Reader, put_varint
+from kop.records.threads import let_other_threads_run
 
 HEADER_SIZE = 61
 MAGIC = 2
@@ -159,6 +160,8 @@ class RecordScanner:
                 raise MalformedError("bytes follow the batch's last record")
             return False
         self.remaining -= 1
+        if self.remaining & 0xFFF == 0xFFF:
+            let_other_threads_run()
         size = _varint(reader)
         if not 0 < size <= reader.end - reader.position:
             raise MalformedError(f"a record cannot have {size} bytes")

@@ -75,6 +75,4 @@ def present_offsets(records: RecordScanner) -> bytearray:
     present = bytearray(records.header.last_offset_delta // 8 + 1)
     while records.next_record():
         present[records.offset_delta >> 3] |= 1 << (records.offset_delta & 7)
-        if records.remaining & 0xFFF == 0xFFF:
-            let_other_threads_run()
     return present
