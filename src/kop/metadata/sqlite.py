@@ -22,6 +22,8 @@ Operation = Callable[[sqlite3.Connection], Any]
 SCHEMA = """CREATE TABLE IF NOT EXISTS metadata (
     parent TEXT NOT NULL, name TEXT NOT NULL, version INTEGER NOT NULL, value BLOB NOT NULL, PRIMARY KEY (parent, name)
 )"""
+_INSERT = "INSERT INTO metadata (version, value, parent, name) VALUES (?, ?, ?, ?)"
+_UPDATE = "UPDATE metadata SET version=?, value=? WHERE parent=? AND name=?"
 
 
 class Row(NamedTuple):
@@ -66,11 +68,10 @@ class SqliteMetadataStore:
         return await self._call(partial(_get, key)) or self._leased.get(key)
 
     async def children(self, parent: str) -> dict[str, Versioned]:
-        found = await self._call(partial(_children, parent))
-        return found | {_split(key)[1]: held for key, held in self._leased.items() if _split(key)[0] == parent}
+        return await self._call(partial(_children, parent)) | self._leased_under(parent)
 
     async def names(self, parent: str) -> list[str]:
-        return list(await self.children(parent))
+        return [*await self._call(partial(_names, parent)), *self._leased_under(parent)]
 
     async def put(self, key: str, value: bytes, expected_version: int | None = None) -> int:
         return await self._call(partial(_put, key, value, expected_version), key)
@@ -118,6 +119,9 @@ class SqliteMetadataStore:
         self._submit_waiting()
         await self._worker.run(self._disconnect)
         await self._worker.close()
+
+    def _leased_under(self, parent: str) -> dict[str, Versioned]:
+        return {_split(key)[1]: held for key, held in self._leased.items() if _split(key)[0] == parent}
 
     def _announce(self, *keys: str) -> None:
         for key in keys:
@@ -215,22 +219,28 @@ def _children(parent: str, connection: sqlite3.Connection) -> dict[str, Versione
     return {name: Versioned(value, version) for name, value, version in rows}
 
 
+def _names(parent: str, connection: sqlite3.Connection) -> list[str]:
+    return [name for (name,) in connection.execute("SELECT name FROM metadata WHERE parent=?", (parent,))]
+
+
 def _checked_version(key: str, expected: int | None, connection: sqlite3.Connection) -> int:
-    stored = _get(key, connection)
-    version = stored.version if stored else ABSENT
+    row = connection.execute("SELECT version FROM metadata WHERE parent=? AND name=?", _split(key)).fetchone()
+    version: int = row[0] if row else ABSENT
     if expected is not None and expected != version:
         raise VersionConflictError(f"The metadata key {key!r} is at version {version}, not {expected}.")
     return version
 
 
 def _put(key: str, value: bytes, expected: int | None, connection: sqlite3.Connection) -> int:
-    version = _checked_version(key, expected, connection) + 1
-    connection.execute("INSERT OR REPLACE INTO metadata VALUES (?, ?, ?, ?)", (*_split(key), version, value))
-    return version
+    old = _checked_version(key, expected, connection)
+    # Unlike INSERT OR REPLACE, an update leaves the index alone, and so writes fewer pages.
+    connection.execute(_INSERT if old == ABSENT else _UPDATE, (old + 1, value, *_split(key)))
+    return old + 1
 
 
 def _delete(key: str, expected: int | None, connection: sqlite3.Connection) -> None:
-    _checked_version(key, expected, connection)
+    if expected is not None:
+        _checked_version(key, expected, connection)
     connection.execute("DELETE FROM metadata WHERE parent=? AND name=?", _split(key))
 
 
