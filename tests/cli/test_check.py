@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 import socket
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -91,3 +92,9 @@ def test_bad_settings_exit_with_2(tmp_path, settings, complaint):
 def test_a_clusters_settings_need_no_data_directory_and_no_zookeeper(monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("it connected"))
     assert "no data directory" in check(0, metadataStoreUrl="zk:127.0.0.1:1", dataDirectory=f"{__file__}/data")
+
+
+def test_a_cluster_without_its_extra_is_told_what_to_install(monkeypatch):
+    monkeypatch.delitem(sys.modules, "kop.metadata.zookeeper.connection", raising=False)
+    monkeypatch.setitem(sys.modules, "kazoo", None)
+    assert "cluster extra" in check(2, metadataStoreUrl="zk:127.0.0.1:1")

@@ -2,13 +2,13 @@
 
 import asyncio
 import os
-from importlib.util import find_spec
+from importlib import import_module
 from pathlib import Path
 
 from kop.cli.ledger_checks import verify_directory
 from kop.cli.output import say
 from kop.config import Settings
-from kop.errors import ConfigError, StorageError
+from kop.errors import StorageError
 from kop.ledger.local.cuts import refuse_unfinished_restore
 from kop.ledger.offload.s3 import open_s3
 from kop.metadata.sqlite import SqliteMetadataStore
@@ -28,8 +28,8 @@ def check_settings(settings: Settings) -> None:
     ProtocolHost(settings).check_listeners()
     authorization_settings.check_settings(settings)
     asyncio.run(_load_keys(settings))
-    if settings.metadata_store_url is not None and find_spec("kazoo") is None:
-        raise ConfigError("A cluster needs kop's cluster extra: in a clone, pip install '.[cluster]'.")
+    if settings.metadata_store_url is not None:
+        import_module("kop.metadata.zookeeper.connection")  # It says what to install, if its library is missing.
     if settings.offload_driver:
         open_s3(settings, f"s3://{settings.s3_offload_bucket}")
     say("The settings are valid.")

@@ -74,8 +74,7 @@ def _reason(error: Exception) -> str:
     """Of S3's answer only the code and the message are kept, since the rest may quote the request's credentials."""
     text = str(error).partition("\n\nDebug source")[0]
     summary, _, answer = text.partition("<")
-    summary = re.sub(
-        r" in [0-9.]+.?s\b", "", summary
-    )  # Without the time it took, a failure that repeats is logged once.
+    # Without the time it took, a failure that repeats is logged once.
+    summary = re.sub(r" in [0-9.]+.?s\b", "", summary)
     details = (answer.partition(f"{tag}>")[2].partition("<")[0] for tag in ("Code", "Message"))
     return " ".join(" ".join((summary[:_MAX_REASON_LENGTH], *details)).split()).rstrip(".") + "."
