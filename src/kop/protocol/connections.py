@@ -93,6 +93,7 @@ class Connections:
 
     def unregister(self, connection: Connection) -> None:
         connection.login.close()
+        connection.inbox.discard()
         self._forget_stranger(connection)
         self._last_active_ms.pop(connection, None)
         if not self._last_active_ms:

@@ -83,6 +83,11 @@ class Inbox:
         if len(self) <= _SMALLEST_BUFFER // 2 and len(self._buffer) > _SMALLEST_BUFFER:
             self._move(_SMALLEST_BUFFER)
 
+    def discard(self) -> None:
+        """A closed connection waits for the garbage collector, which counts objects and not their bytes."""
+        self._start = self._end
+        self.shrink()
+
     def _move(self, capacity: int) -> None:
         held = self._buffer[self._start : self._end]
         self._buffer = memoryview(bytearray(capacity))

@@ -1,9 +1,11 @@
 """Entries that inflate do not hold up the event loop."""
 
 import asyncio
+import weakref
 
 import pytest
 
+from kop.broker.subscriptions import reading
 from kop.broker.subscriptions.contract import Ack, LastMessage, SubscriptionType
 from kop.ledger import deliveries
 from kop.records import validate_batch
@@ -83,3 +85,20 @@ async def test_a_turn_counts_small_entries_at_their_inflated_size(tmp_path):
         link.deliver = lambda dealt: (turns.append(len(dealt)), link.deliveries.extend(dealt))
         assert await link.take_ids(20) == list(range(20))
         assert max(turns) == 1
+
+
+async def test_a_closed_consumer_keeps_nothing_that_was_read_for_it(tmp_path, monkeypatch):
+    read = []
+
+    def noted(frames):
+        found = deliveries.deliveries(frames)
+        read.extend(map(weakref.ref, found))
+        return found
+
+    monkeypatch.setattr(reading, "deliveries", noted)
+    async with running(tmp_path) as rig:
+        await rig.send(1, 1, 1)
+        link = await rig.subscribe(permits=1)
+        await link.take(1)
+        link.consumer.close()
+        assert [entry() for entry in read] == [None] * len(read) != []

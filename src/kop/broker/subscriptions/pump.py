@@ -66,6 +66,7 @@ class Pump:
 
     def stop(self) -> None:
         self._is_stopped = True
+        self._window = []  # Its closed consumers keep the pump until the garbage collector comes.
         self._partition.watchers.discard(self.wake)
         self._cancel_timer()
 
@@ -159,7 +160,9 @@ class Pump:
 
     async def _keep_when_ready(self, get_window: Callable[[], Awaitable[list[LogEntry]]]) -> None:
         try:
-            self._keep(await get_window())
+            window = await get_window()
+            if not self._is_stopped:
+                self._keep(window)
         except KopError as error:
             if not self._is_stopped:
                 self._fail(error)
