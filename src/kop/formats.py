@@ -49,7 +49,9 @@ def as_damage(what: str) -> Iterator[None]:
 
 def pack_int64s(columns: "Iterable[array[int]]") -> bytes:
     """Columns of equal length, big-endian, one after the other."""
-    joined = sum(columns, array("q"))
+    joined = array("q")
+    for column in columns:
+        joined.extend(column)
     if sys.byteorder == "little":
         joined.byteswap()
     return joined.tobytes()

@@ -40,9 +40,10 @@ class PublishedPartition:
     def pack(self, aborted_columns: "Sequence[array[int]] | None" = None) -> bytes:
         """A broker gives the aborted ranges as it keeps them, a column for each field, because there can be many."""
         columns = aborted_columns or [array("q", column) for column in zip(*self.aborted, strict=True)]
-        aborted = b64encode(pack_int64s(columns)).decode()
-        fields = {name: getattr(self, name) for name in self.__slots__} | {"aborted": aborted}
-        return json.dumps(fields, default=LedgerInfo.fields, separators=(",", ":")).encode()
+        fields = {name: getattr(self, name) for name in self.__slots__ if name != "aborted"}
+        others = json.dumps(fields, default=LedgerInfo.fields, separators=(",", ":")).encode()
+        # Base64 needs no escapes, and the encoder would take longer to find that out than all the rest takes.
+        return b'%b,"aborted":"%b"}' % (others[:-1], b64encode(pack_int64s(columns)))
 
     @classmethod
     def unpack(cls, fields: dict[str, Any]) -> Self:

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from struct import Struct
 from typing import NamedTuple, Self
 
-from kop.errors import InvalidTransactionStateError
+from kop.errors import InvalidTransactionStateError, LimitError
 from kop.formats import pack_int64s, unpack_int64s
 from kop.ledger.catalog import AbortedRange
 from kop.records.markers import Marker
@@ -40,6 +40,14 @@ class Transactions:
     def check_outside(self, producer_id: int) -> None:
         if producer_id in self.open:
             raise InvalidTransactionStateError(f"Producer {producer_id} has a transaction open, and wrote outside it.")
+
+    def check_room(self, producer_id: int, max_aborted: int) -> None:
+        """Before a transactional write. Aborted ones are kept in memory, and are part of each snapshot and catalog."""
+        if len(self._floors) >= max_aborted and producer_id not in self.open:
+            raise LimitError(
+                f"The partition holds maxAbortedTransactionsPerPartition={max_aborted} aborted transactions. "
+                "It takes new ones once retention or compaction has removed some."
+            )
 
     def write(self, producer_id: int, epoch: int, offset: int) -> None:
         if producer_id not in self.open:

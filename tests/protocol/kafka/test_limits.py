@@ -1,6 +1,7 @@
 """What one client can make the broker hold."""
 
 import contextlib
+import gc
 import socket
 import tracemalloc
 
@@ -10,6 +11,7 @@ import kop
 from kop.protocol.connections import MAX_HELD_BYTES
 from kop.protocol.kafka import fetch_sessions
 from kop.protocol.kafka.fetch_pass import MAX_FETCH_BYTES
+from tests.support.admin import delete_records
 from tests.support.batches import batch
 from tests.support.client import (
     MEBIBYTE,
@@ -23,6 +25,7 @@ from tests.support.client import (
 )
 from tests.support.error_codes import Error
 from tests.support.polling import eventually
+from tests.support.transactional import Transactor, committed_values
 from tests.support.wire import request_frame
 
 
@@ -205,3 +208,36 @@ def test_megabytes_of_strings_close_the_connection(kop_broker):
     with connect(kop_broker) as client:
         client.send("DescribeGroups", 5, groups=[f"{number:032000}" for number in range(250)])
         assert client.is_closed_by_broker()
+
+
+def test_a_partition_that_is_full_of_aborted_transactions_takes_no_new_one_until_some_are_deleted():
+    with broker_and_client(maxAbortedTransactionsPerPartition=2, journalSyncData=False) as (_, client):
+        topic = client.create_topic()
+        aborter, begun = Transactor(client).start(), Transactor(client).start()
+        begun.write(topic, b"before")
+        for _ in range(2):
+            aborter.write(topic, b"doomed")
+            aborter.abort()
+        assert aborter.add_partition(topic) == Error.NONE
+        assert aborter.produce(topic, b"refused") == Error.POLICY_VIOLATION
+        begun.write(topic, b"after")
+        begun.commit()
+        client.append(topic, batch(b"plain"))
+        assert committed_values(client, topic) == [b"before", b"after", b"plain"]
+        assert delete_records(client, topic, 3) == (Error.NONE, 3)
+        assert aborter.produce(topic, b"taken") == Error.NONE
+
+
+def test_a_closed_connection_gives_its_buffer_back_without_the_garbage_collector():
+    with broker_and_client(journalSyncData=False) as (broker, client):
+        topic, large = client.create_topic(), batch(bytes(MEBIBYTE))
+        gc.disable()
+        tracemalloc.start()
+        try:
+            for _ in range(10):
+                with connect(broker) as brief:
+                    brief.append(topic, large)
+            eventually(lambda: tracemalloc.get_traced_memory()[0], lambda held: held < 5 * MEBIBYTE, timeout_s=10)
+        finally:
+            tracemalloc.stop()
+            gc.enable()

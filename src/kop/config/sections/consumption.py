@@ -23,6 +23,12 @@ class ConsumptionSettings:
         integer(1, INT64_MAX),
         "A transactional id is forgotten after this long without a transaction.",
     )
+    max_aborted_transactions_per_partition: int = setting(
+        "maxAbortedTransactionsPerPartition",
+        "500000",
+        integer(1),
+        "A partition takes no new transaction while its log holds this many aborted ones.",
+    )
 
     group_min_session_timeout_ms: int = setting(
         "groupMinSessionTimeoutMs", "6000", integer(0), "Shortest session timeout that a member may ask for."

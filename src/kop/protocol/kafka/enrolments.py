@@ -93,6 +93,8 @@ class Enrolments:
         if guard != partition.marker_guard(header.producer_id):
             partition.state.producers.check(header)  # If the marker fenced the producer, that is the better reason.
             raise InvalidTransactionStateError("The transaction ended while the batch was on its way.")
+        max_aborted = self._context.service.settings.max_aborted_transactions_per_partition
+        partition.state.transactions.check_room(header.producer_id, max_aborted)
         is_first = header.producer_id not in partition.state.producers
         if self._version >= _FIRST_VERSION_THAT_ENROLS and is_first and header.base_sequence:
             raise OutOfOrderSequenceError("In transaction version 2, a producer's first batch has sequence 0.")
