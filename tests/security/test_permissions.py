@@ -164,3 +164,13 @@ def test_settings_that_promise_too_much_are_refused(more, message):
 def test_super_users_without_authorization_are_warned_about(caplog):
     guarded(authorization_enabled=False)
     assert "every role may do everything" in caplog.text
+
+
+def test_a_change_to_one_grant_does_not_rebuild_the_others(monkeypatch):
+    grants = [Grant(role, CONSUME, f"t{number}") for number in range(100) for role in ("alice", f"role{number}")]
+    rules = Rules(granted=frozenset(acl for grant in grants for acl in (grant.acl, *grant.companions)))
+    built, allow = [], Grant._allow
+    monkeypatch.setattr(Grant, "_allow", lambda *arguments: built.append(arguments) or allow(*arguments))
+    revoked = rules.granting("alice", [], "t7")
+    assert len(built) == 1
+    assert rules.acls - revoked.acls == {Grant("alice", CONSUME, "t7").acl}

@@ -73,14 +73,15 @@ class Rules:
         return type(self)(self.written.union(acls), self.granted)
 
     def removing(self, acls: Collection[Acl]) -> Self:
-        return type(self)(self.written.difference(acls), _without_orphans(self.granted.difference(acls)))
+        return type(self)(self.written.difference(acls), _without(self.granted, acls))
 
     def granting(self, role: str, actions: Collection[Action], topic: str) -> Self:
         """Makes `actions` all that the role is granted there. A rule that allows more than that is removed."""
         excess = [
             acl
             for acl in self.acls
-            if (acl.principal, acl.name) == (USER + role, topic)
+            if acl.name == topic
+            and acl.principal == USER + role
             and any(grant.action not in actions for grant in grants_in([acl]))
         ]
         grants = [Grant(role, action, topic) for action in actions]
@@ -89,8 +90,14 @@ class Rules:
 
     def without_grants_on(self, topic: str) -> Self:
         lapsed = [acl for acl in self.granted if acl.name == topic]
-        return type(self)(self.written, _without_orphans(self.granted.difference(lapsed))) if lapsed else self
+        return type(self)(self.written, _without(self.granted, lapsed)) if lapsed else self
 
 
-def _without_orphans(granted: frozenset[Acl]) -> frozenset[Acl]:
-    return granted.intersection(acl for grant in grants_in(granted) for acl in (grant.acl, *grant.companions))
+def _without(granted: frozenset[Acl], removed: Collection[Acl]) -> frozenset[Acl]:
+    """The companions that no grant needs any more go too."""
+    left, principals = granted.difference(removed), {acl.principal for acl in removed}
+    theirs = [acl for acl in left if acl.principal in principals]
+    # A role's grants on single topics all have the same companions, so one stands for them.
+    unlike = {(acl.principal, acl.kind, acl.operation, acl.name == WILDCARD): acl for acl in theirs}.values()
+    needed = {companion for grant in grants_in(unlike) for companion in grant.companions}
+    return left.difference(acl for acl in unlike if acl not in needed and not grants_in([acl]))

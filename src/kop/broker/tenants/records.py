@@ -90,9 +90,11 @@ class Policies:
 
     def pack(self) -> bytes:
         rules = {"acls": list(self.rules.written), "granted": list(self.rules.granted)}
-        if len(formats.NAMESPACE.pack(**rules)) > MAX_RECORD_BYTES - _ROOM_FOR_POLICIES:
+        record = formats.NAMESPACE.pack(retention=self.retention, limits=self.limits._asdict(), **rules)
+        most = MAX_RECORD_BYTES - _ROOM_FOR_POLICIES
+        if len(record) > most and len(formats.NAMESPACE.pack(**rules)) > most:
             raise LimitError(f"The ACLs of one namespace must fit in {MAX_RECORD_BYTES} bytes.")
-        return formats.NAMESPACE.pack(retention=self.retention, limits=self.limits._asdict(), **rules)
+        return record
 
     @classmethod
     def unpack(cls, data: bytes, where: str) -> Self:
