@@ -10,7 +10,6 @@ from kop.broker.group_progress import GroupOffsets
 from kop.errors import DamageError
 from kop.names import Namespace
 from kop.records import Record
-from kop.web.metrics import page as metrics_page
 from kop.web.metrics.monitor import Monitor
 from tests.support.core import append, first_partition, ledgers_of, running_service, stored_records
 from tests.support.metrics import DEPLOY, Scrape
@@ -88,7 +87,7 @@ async def test_groups_past_the_limit_are_added_up_and_one_at_risk_is_named_first
 
 
 async def test_the_loop_runs_all_through_a_scrape_and_topics_may_change_meanwhile(tmp_path, monkeypatch):
-    monkeypatch.setattr(metrics_page, "_TURN_SECONDS", 0)
+    monkeypatch.setattr("kop.web.turns._TURN_SECONDS", 0)
     async with running_service(tmp_path) as service:
         wide, doomed = [await service.ensure_topic(service.names.parse(name), 50) for name in ("wide", "doomed")]
         service.group_sources.append(Groups({f"g{n}": (wide if n % 2 else doomed, 0) for n in range(500)}))

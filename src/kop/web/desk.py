@@ -10,10 +10,10 @@ from kop.broker.topics import Topic
 from kop.errors import NotOwnerError, StorageError, UnknownTopicError
 from kop.ledger.entry import EntryScanner
 from kop.system.tasks import for_each
-from kop.web.metrics.page import Turns
 from kop.web.rates import Rates, Traffic
 from kop.web.routes.partition_stats import internal_stats_of, stats_of
 from kop.web.routes.subscription_stats import Json
+from kop.web.turns import Turns
 
 _Operation = Callable[..., Awaitable[object]]
 

@@ -8,8 +8,9 @@ from kop.broker.group_progress import Backlog, ShardState
 from kop.broker.service import BrokerService
 from kop.names import Namespace, TopicName
 from kop.web.metrics import catalog
-from kop.web.metrics.page import Page, Turns
+from kop.web.metrics.page import Page
 from kop.web.metrics.topics import OTHER
+from kop.web.turns import Turns
 
 MAX_LABEL_LENGTH = 200
 _AT_RISK = 0.5

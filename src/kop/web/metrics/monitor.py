@@ -11,9 +11,10 @@ from kop.records import COMPILED
 from kop.web.metrics import catalog
 from kop.web.metrics.groups import GroupSeries
 from kop.web.metrics.loop_watch import LoopWatch
-from kop.web.metrics.page import Page, Turns
+from kop.web.metrics.page import Page
 from kop.web.metrics.subscriptions import SubscriptionSeries
 from kop.web.metrics.topics import TopicSeries
+from kop.web.turns import Turns
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -1,32 +1,20 @@
-"""Samples, and their text. A scrape runs on the event loop, so it works in short turns."""
+"""Samples, and their text."""
 
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
-from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from kop.histogram import BOUNDS_SECONDS, Histogram
 from kop.web.metrics.catalog import FAMILIES, Family
+from kop.web.turns import Turns
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
 
-_TURN_SECONDS = 0.002
 _SAMPLES_PER_PIECE = 100
 _BOUNDS = [*map(str, BOUNDS_SECONDS), "+Inf"]
-
-
-class Turns:
-    def __init__(self) -> None:
-        self._ends = perf_counter() + _TURN_SECONDS
-
-    async def give_way(self) -> None:
-        """Lets the loop run if this turn is over."""
-        if perf_counter() >= self._ends:
-            await asyncio.sleep(0)
-            self._ends = perf_counter() + _TURN_SECONDS
 
 
 class Page:

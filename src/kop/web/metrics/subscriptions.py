@@ -9,8 +9,9 @@ from kop.broker.topics import Topic
 from kop.errors import KopError
 from kop.web.metrics import catalog
 from kop.web.metrics.groups import shortened
-from kop.web.metrics.page import Page, Turns
+from kop.web.metrics.page import Page
 from kop.web.metrics.topics import OTHER
+from kop.web.turns import Turns
 
 
 class SubscriptionSeries:

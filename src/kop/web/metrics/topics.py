@@ -10,7 +10,8 @@ from kop.broker.topics import Topic
 from kop.errors import DamageError, KopError
 from kop.partition.partition import Partition
 from kop.web.metrics import catalog
-from kop.web.metrics.page import Page, Turns
+from kop.web.metrics.page import Page
+from kop.web.turns import Turns
 
 OTHER = "(other)"
 """No namespace can have this name, so no client can imitate the label set."""

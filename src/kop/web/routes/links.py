@@ -24,6 +24,7 @@ _SOURCE_TEXTS = {
 }
 _CHANGEABLE = ("source", "topics", "excludeTopics", "groups", "excludeGroups", "syncIntervalMs")
 _LEADER_TIMEOUT_MS = 120_000
+_NEEDS_KAFKA = "This needs kafka in the broker's messagingProtocols."
 
 
 async def listing(call: Call) -> object:
@@ -38,7 +39,7 @@ async def describe(call: Call) -> object:
 
 async def create(call: Call) -> None:
     if "kafka" not in call.service.settings.messaging_protocols:
-        raise HttpError(HTTPStatus.PRECONDITION_FAILED, "This needs kafka in the broker's messagingProtocols.")
+        raise HttpError(HTTPStatus.PRECONDITION_FAILED, _NEEDS_KAFKA)
     given = bodies.fields(call.json(), (*_CHANGEABLE, "namespace"))
     namespace = given.get("namespace", str(call.service.names.home))
     if not (isinstance(namespace, str) and namespace.count("/") == 1):
@@ -78,7 +79,7 @@ async def _ask_leader(call: Call, name: str, **request: object) -> Any:
     await service.links.settle()
     link = service.links.get(call.parts["link"])
     if (offsets_topic := service.topics.get(service.names.offsets_topic)) is None:
-        raise HttpError(HTTPStatus.PRECONDITION_FAILED, "This needs kafka in the broker's messagingProtocols.")
+        raise HttpError(HTTPStatus.PRECONDITION_FAILED, _NEEDS_KAFKA)
     try:
         leader = service.owner_of(offsets_topic, 0)
         reply = await service.peers.call(leader, name, {"link": link.name, **request}, timeout_ms=_LEADER_TIMEOUT_MS)

@@ -6,12 +6,12 @@ from http import HTTPStatus
 from kop.broker.topics import Topic
 from kop.security.resources import Operation
 from kop.web.call import Call
-from kop.web.metrics.page import Turns
 from kop.web.owners import at_owners
 from kop.web.routes.partition_stats import FIGURES
 from kop.web.routes.subscription_stats import Json, across_partitions
 from kop.web.routes.subscriptions import catch_up
 from kop.web.routes.topics import partition_name
+from kop.web.turns import Turns
 
 _SUMMED = (*FIGURES, "backlogSize")
 
@@ -25,8 +25,10 @@ async def stats(call: Call) -> object:
 async def partitioned_stats(call: Call) -> object:
     topic = call.topic()
     measured = await _measure(call, topic, range(len(topic.partitions)))
-    listed = measured.items() if call.flag("perPartition", default=True) else ()
-    partitions = {partition_name(topic.name, index): _stats([each]) for index, each in listed}
+    partitions, turns = {}, Turns()
+    for index, each in measured.items() if call.flag("perPartition", default=True) else ():
+        partitions[partition_name(topic.name, index)] = _stats([each])
+        await turns.give_way()
     return _stats(measured.values()) | {"metadata": {"partitions": len(measured)}, "partitions": partitions}
 
 

@@ -9,7 +9,7 @@ from kop.security.resources import Operation
 from kop.web import bodies
 from kop.web.call import Call
 from kop.web.messages import HttpError
-from kop.web.metrics.page import Turns
+from kop.web.turns import Turns
 
 
 def partition_name(topic: TopicName, index: int) -> str:
