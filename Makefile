@@ -12,7 +12,7 @@ COMPILED_TESTS := $(filter-out tests/,$(wildcard $(sort $(dir $(PXD:src/kop/%=te
 # pip writes bytecode for every install but an editable one. Where Python may not write it, each start takes twice as long.
 BYTECODE := $(BIN)/python -m compileall -q src
 
-.PHONY: help run cluster test test-docs test-cluster test-cluster-conformance test-kafka-conformance test-long simulate test-interpreted test-pulsar-format lint interop bench bench-scale bench-quota bench-cluster dist clean java
+.PHONY: help run cluster test test-docs test-cluster test-cluster-conformance test-kafka-conformance test-long simulate test-interpreted test-pulsar-format lint interop bench bench-scale bench-quota bench-cluster soak dist clean java
 
 help:
 	@echo 'make run      start a broker with conf/broker.conf'
@@ -32,6 +32,7 @@ help:
 	@echo 'make bench-scale  measure ten times the partitions, connections, groups and data; needs Go'
 	@echo 'make bench-quota  measure a flooding tenant and its neighbour; needs Go'
 	@echo 'make bench-cluster  measure failover, and adding a broker; needs Maven'
+	@echo 'make soak     run a mixed load for 20 minutes, and check that nothing grows or stalls'
 	@echo 'make dist     build an sdist and a wheel in dist/'
 	@echo 'make clean    remove what the build made; keeps data/'
 
@@ -97,6 +98,10 @@ bench-quota: $(INSTALLED_DEV)
 
 bench-cluster: java $(INSTALLED_DEV)
 	$(BIN)/python -m benchmarks.failover $(ARGS)
+
+soak: $(INSTALLED_DEV)
+	$(BYTECODE)
+	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 dist: $(INSTALLED_DEV)
 	$(BIN)/python -m build
