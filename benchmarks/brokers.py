@@ -60,7 +60,11 @@ def prepared(name: str, cpu: int | None, *, kop_syncs: bool = True) -> Iterator[
         if name == KAFKA:
             process: BrokerProcess = ApacheKafka(Path(directory), _PROMPT_DELETION | _PROMPT_COORDINATORS, cpu)
         else:
-            settings = {"journalSyncData": kop_syncs, "entryFormat": "pulsar" if name == KOP_PULSAR else "kafka"}
+            settings = {
+                "journalSyncData": kop_syncs,
+                "entryFormat": "pulsar" if name == KOP_PULSAR else "kafka",
+                "groupInitialRebalanceDelayMs": 0,  # As Kafka has it here. It only shortens a round's set-up.
+            }
             process = KopProcess(Path(directory), settings, cpu)
         process.prepare()
         try:

@@ -47,10 +47,14 @@ class HandClock(Clock):
 
     def __init__(self):
         self.timers = []
+        self.time_ms = 0
+
+    def monotonic_ms(self):
+        return self.time_ms
 
     def call_later(self, delay_ms, callback):
         timer = asyncio.Handle(callback, (), asyncio.get_running_loop())
-        self.timers.append((timer, callback))
+        self.timers.append((timer, callback, self.time_ms + delay_ms))
         return timer
 
     async def sleep(self, delay_ms):
@@ -58,9 +62,16 @@ class HandClock(Clock):
 
     def run_timers(self):
         timers, self.timers = self.timers, []
-        for timer, callback in timers:
+        for timer, callback, _ in timers:
             if not timer.cancelled():
                 callback()
+
+    def advance(self, delay_ms):
+        self.time_ms += delay_ms
+        while due := [each for each in self.timers if each[2] <= self.time_ms]:
+            self.timers.remove(due[0])
+            if not due[0][0].cancelled():
+                due[0][1]()
 
 
 class Bench:
@@ -172,6 +183,20 @@ async def test_a_timer_is_replaced_or_cancelled_by_its_key(tmp_path):
         await bench.shard.run(lambda machine, step: step.cancel(b"cancelled"))
         bench.clock.run_timers()
         assert await bench.read() == await bench.stored() == [b"twice"]
+
+
+@pytest.mark.parametrize("delays", [(10, 30), (30, 10), (10, 50, 5), (10, 50, 20), (10, None, 30), (10, 30, 30)])
+async def test_a_timer_expires_once_and_after_its_latest_delay(tmp_path, delays):
+    async with bench_on(tmp_path) as bench:
+        for delay_ms in delays:
+            bench.clock.advance(2)
+            await bench.shard.run(lambda _, step, ms: step.schedule(b"t", ms) if ms else step.cancel(b"t"), delay_ms)
+        bench.clock.advance(delays[-1] - 1)
+        assert await bench.read() == []
+        bench.clock.advance(1)
+        assert await bench.read() == [b"t"]
+        bench.clock.advance(100)
+        assert await bench.read() == [b"t"]
 
 
 async def test_the_loop_runs_during_a_replay(tmp_path):

@@ -10,8 +10,7 @@ from kop.coordinator.bridge.occupancy import Occupancy
 from kop.coordinator.groups.machine import GroupMachine
 from kop.coordinator.groups.messages import PartitionOffset, TopicPartition
 from kop.coordinator.machine import Refusal, Step
-from kop.coordinator.names import partition_for
-from kop.coordinator.runtime import Shard
+from kop.coordinator.runtime import Shard, shard_of
 from kop.coordinator.schemas import is_storable
 
 COPY_OFFSETS = "groups.copy"
@@ -51,7 +50,7 @@ class CopiedOffsets:
             return Refusal.INVALID_GROUP_ID.name
         if await self._has_pulsar_consumers(group_id, [each.where for each in offsets]):
             return LIVE
-        refusal = await self._shards[partition_for(group_id, len(self._shards))].run(copy)
+        refusal = await shard_of(self._shards, group_id).run(copy)
         return COPIED if refusal is None else LIVE if refusal is Refusal.NON_EMPTY_GROUP else refusal.name
 
     async def _has_pulsar_consumers(self, group_id: str, partitions: list[TopicPartition]) -> bool:

@@ -11,7 +11,7 @@ from kop.coordinator.groups.messages import GroupState
 from kop.coordinator.machine import Refusal, Step
 from kop.coordinator.names import split_stored_id
 from kop.coordinator.runtime import M, Shard
-from kop.coordinator.transactions.machine import DeadlineTimer, TransactionMachine
+from kop.coordinator.transactions.machine import TransactionMachine
 from kop.coordinator.transactions.state import Status
 from kop.errors import InUseError, StorageError
 from kop.names import Namespace
@@ -72,7 +72,6 @@ def _clear_transactional_ids(namespace: Namespace, removing: bool, machine: Tran
     statuses = {key: status for key, _, status, _ in machine.list_all() if split_stored_id(key)[0] == namespace}
     are_idle = not any(status is Status.ONGOING or status.is_ending for status in statuses.values())
     if are_idle and removing:
-        for expiry in map(DeadlineTimer, statuses):
-            step.cancel(expiry)
-            machine.expire(step, expiry)
+        for transactional_id in statuses:
+            machine.delete(step, transactional_id)
     return are_idle

@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, TypeVarTuple
 
 from kop.coordinator.machine import Machine, Refusal, Reply, Step, Ticket
+from kop.coordinator.names import partition_for
 from kop.errors import DamageError, KopError, MalformedError, NewerFormatError, StorageError
 from kop.partition.partition import Partition
 from kop.partition.reading import read_batches
@@ -20,6 +21,7 @@ from kop.system.worker import settle
 log = logging.getLogger(__name__)
 
 M = TypeVar("M", bound=Machine)
+Arguments = TypeVarTuple("Arguments")
 
 LOAD_PATIENCE_MS = 2000
 """How long a request waits for a load, before the client is told to try again."""
@@ -29,12 +31,21 @@ _RECORDS_PER_TURN = 256
 
 
 @dataclass(slots=True)
+class _Alarm:
+    """Nearly every request postpones a timer. That only moves `due_ms`, and the clock is set again when it rings."""
+
+    timer: Timer
+    rings_ms: int
+    due_ms: int
+
+
+@dataclass(slots=True)
 class _Tenure(Generic[M]):
     """All that lasts from a load to the next failure."""
 
     machine: M
     leader_epoch: int
-    timers: dict[Hashable, Timer] = field(default_factory=dict)
+    alarms: dict[Hashable, _Alarm] = field(default_factory=dict)
     unanswered: dict[Ticket[Any], asyncio.Future[Any]] = field(default_factory=dict)
 
 
@@ -47,7 +58,8 @@ def replay_plainly(machine: Machine, _header: BatchHeader, record: Record) -> No
 
 
 class _Waiting(NamedTuple):
-    operation: Callable[[Any, Step, Ticket[Any]], None]
+    operation: Callable[..., None]
+    arguments: tuple[object, ...]
     patience: Timer
 
 
@@ -69,6 +81,7 @@ class Shard(Generic[M]):
         self._replay_record = replay
         self._partition = partition
         self._clock = clock
+        self._new_future = asyncio.get_running_loop().create_future
         self._new_machine = new_machine
         self._tenure: _Tenure[M] | None = None
         self._waiting: dict[asyncio.Future[Any], _Waiting] = {}
@@ -89,24 +102,26 @@ class Shard(Generic[M]):
             self._out_of_service = None
             self._loader = asyncio.create_task(self._load(pause_first=False))
 
-    def run(self, operation: Callable[[M, Step], Reply | Refusal]) -> asyncio.Future[Reply | Refusal]:
+    def run(
+        self, operation: Callable[[M, Step, *Arguments], Reply | Refusal], *arguments: *Arguments
+    ) -> asyncio.Future[Reply | Refusal]:
         """Runs an operation that returns its reply."""
-
-        def answer_at_once(machine: M, step: Step, ticket: Ticket[Reply]) -> None:
-            step.answer(ticket, operation(machine, step))
-
-        return self.submit(answer_at_once)
-
-    def submit(self, operation: Callable[[M, Step, Ticket[Reply]], None]) -> asyncio.Future[Reply | Refusal]:
-        """Runs an operation that answers its ticket, or leaves that to a later step."""
-        reply: asyncio.Future[Reply | Refusal] = asyncio.get_running_loop().create_future()
-        self._admit(operation, reply)
+        reply: asyncio.Future[Reply | Refusal] = self._new_future()
+        self._admit(reply, _answer_at_once, (operation, arguments))
         return reply
 
-    def notify(self, operation: Callable[[M, Step], None]) -> None:
+    def submit(
+        self, operation: Callable[[M, Step, Ticket[Reply], *Arguments], None], *arguments: *Arguments
+    ) -> asyncio.Future[Reply | Refusal]:
+        """Runs an operation that answers its ticket, or leaves that to a later step."""
+        reply: asyncio.Future[Reply | Refusal] = self._new_future()
+        self._admit(reply, operation, arguments)
+        return reply
+
+    def notify(self, operation: Callable[[M, Step, *Arguments], None], *arguments: *Arguments) -> None:
         """Runs an operation only if the machine is loaded. One that loads finds the news out in `resume`."""
         if (tenure := self._current()) is not None:
-            self._step(tenure, partial(operation, tenure.machine))
+            self._step(tenure, operation, arguments)
 
     async def resign(self) -> None:
         """Lets writes under way be answered, and sends every other request to look for its coordinator again."""
@@ -124,11 +139,11 @@ class Shard(Generic[M]):
         self._is_closed = True
         await self.resign()
 
-    def _admit(self, operation: Callable[[M, Step, Ticket[Any]], None], reply: asyncio.Future[Any]) -> None:
+    def _admit(self, reply: asyncio.Future[Any], operation: Callable[..., None], arguments: tuple[object, ...]) -> None:
         if (tenure := self._current()) is not None:
-            ticket = Ticket[Any]()
+            ticket: Ticket[Any] = Ticket()
             tenure.unanswered[ticket] = reply
-            self._step(tenure, lambda step: operation(tenure.machine, step, ticket))
+            self._step(tenure, operation, (ticket, *arguments))
         elif self._out_of_service is not None:
             settle(reply, self._out_of_service, None)
         elif not self._has_lease():
@@ -137,7 +152,7 @@ class Shard(Generic[M]):
             settle(reply, Refusal.COORDINATOR_LOAD_IN_PROGRESS, None)
         else:
             patience = self._clock.call_later(LOAD_PATIENCE_MS, partial(self._give_up, reply))
-            self._waiting[reply] = _Waiting(operation, patience)
+            self._waiting[reply] = _Waiting(operation, arguments, patience)
 
     def _give_up(self, reply: asyncio.Future[Any]) -> None:
         del self._waiting[reply]
@@ -162,10 +177,10 @@ class Shard(Generic[M]):
             return False
         return True
 
-    def _step(self, tenure: _Tenure[M], decide: Callable[[Step], None]) -> None:
+    def _step(self, tenure: _Tenure[M], operation: Callable[..., None], arguments: tuple[object, ...]) -> None:
         step = Step(self._clock.now_ms())
         try:
-            decide(step)
+            operation(tenure.machine, step, *arguments)
             if step.marker is not None:
                 self._partition.append_marker(step.marker)
             if step.records and step.producer is not None:
@@ -178,16 +193,27 @@ class Shard(Generic[M]):
             self._reload()
             return
         for key, delay_ms in step.timers.items():
-            if (replaced := tenure.timers.pop(key, None)) is not None:
-                replaced.cancel()
-            if delay_ms is not None:
-                tenure.timers[key] = self._clock.call_later(delay_ms, partial(self._expire, tenure, key))
+            self._set_timer(tenure, key, delay_ms)
         if step.records or step.replies or step.effects:
             self._partition.when_durable(partial(self._release, tenure, step))
 
-    def _expire(self, tenure: _Tenure[M], key: Hashable) -> None:
-        del tenure.timers[key]
-        self.notify(lambda machine, step: machine.expire(step, key))
+    def _set_timer(self, tenure: _Tenure[M], key: Hashable, delay_ms: int | None) -> None:
+        alarm, due_ms = tenure.alarms.get(key), self._clock.monotonic_ms() + (delay_ms or 0)
+        if alarm is not None:
+            if delay_ms is not None and due_ms >= alarm.rings_ms:
+                alarm.due_ms = due_ms
+                return
+            tenure.alarms.pop(key).timer.cancel()
+        if delay_ms is not None:
+            timer = self._clock.call_later(delay_ms, partial(self._ring, tenure, key))
+            tenure.alarms[key] = _Alarm(timer, due_ms, due_ms)
+
+    def _ring(self, tenure: _Tenure[M], key: Hashable) -> None:
+        alarm = tenure.alarms.pop(key)
+        if alarm.due_ms > alarm.rings_ms:
+            self._set_timer(tenure, key, max(alarm.due_ms - self._clock.monotonic_ms(), 0))
+        else:
+            self.notify(lambda machine, step: machine.expire(step, key))
 
     def _release(self, tenure: _Tenure[M], step: Step, error: StorageError | None) -> None:
         if tenure is not self._tenure:
@@ -209,8 +235,8 @@ class Shard(Generic[M]):
         tenure, self._tenure = self._tenure, None
         if tenure is not None:
             tenure.machine.discard()
-            for timer in tenure.timers.values():
-                timer.cancel()
+            for alarm in tenure.alarms.values():
+                alarm.timer.cancel()
             for reply in tenure.unanswered.values():
                 settle(reply, Refusal.NOT_COORDINATOR, None)
 
@@ -225,9 +251,9 @@ class Shard(Generic[M]):
 
     def _readmit(self) -> None:
         waiting, self._waiting = self._waiting, {}
-        for reply, (operation, patience) in waiting.items():
+        for reply, (operation, arguments, patience) in waiting.items():
             patience.cancel()
-            self._admit(operation, reply)
+            self._admit(reply, operation, arguments)
 
     async def _load(self, *, pause_first: bool) -> None:
         if pause_first:
@@ -277,6 +303,16 @@ class Shard(Generic[M]):
                 replayed += 1
                 if replayed % _RECORDS_PER_TURN == 0:
                     await asyncio.sleep(0)
+
+
+def _answer_at_once(
+    machine: Machine, step: Step, ticket: Ticket[Any], operation: Callable[..., object], arguments: tuple[object, ...]
+) -> None:
+    step.answer(ticket, operation(machine, step, *arguments))
+
+
+def shard_of(shards: Sequence[Shard[M]], stored_id: str) -> Shard[M]:
+    return shards[partition_for(stored_id, len(shards))]
 
 
 def refused(refusal: Refusal) -> asyncio.Future[Reply | Refusal]:

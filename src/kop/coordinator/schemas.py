@@ -24,6 +24,7 @@ _INT16 = struct.Struct(">h")
 _INT32 = struct.Struct(">i")
 _INT64 = struct.Struct(">q")
 _OFFSET_VALUE_HEAD = struct.Struct(">hqi")
+_OFFSET_VALUE_TAIL = struct.Struct(">qBBB16s")  # The time, the number of tags, and the first: its number, size and id.
 
 
 class OffsetKey(NamedTuple):
@@ -60,15 +61,16 @@ class OffsetValue(NamedTuple):
         out = bytearray(_OFFSET_VALUE_HEAD.pack(formats.OFFSET_COMMIT.version, self.offset, self.leader_epoch))
         metadata = self.metadata.encode()
         put_uvarint(out, len(metadata) + 1)
-        out += metadata + _INT64.pack(self.commit_timestamp)
-        tagged = {_TOPIC_ID_TAG: self.topic_id.bytes}
+        tagged = {}
         if self.expire_timestamp is not None:
             tagged[_EXPIRE_TIMESTAMP_TAG] = _INT64.pack(self.expire_timestamp)
         if self.is_from_subscription:
             tagged[_FROM_SUBSCRIPTION_TAG] = b""
         if self.is_copied:
             tagged[_COPIED_TAG] = b""
-        put_uvarint(out, len(tagged))
+        out += metadata + _OFFSET_VALUE_TAIL.pack(
+            self.commit_timestamp, 1 + len(tagged), _TOPIC_ID_TAG, 16, self.topic_id.bytes
+        )
         for tag, content in tagged.items():
             put_uvarint(out, tag)
             put_uvarint(out, len(content))

@@ -42,6 +42,7 @@ class Coordinators:
             MAX_TRANSACTIONAL_IDS, f"the limit of {MAX_TRANSACTIONAL_IDS} transactional ids", broker.settings
         )
         self._enrolling = Enrolling(broker.peers, self._transaction_shards, self._coordinator_of)
+        self._marker_desk = MarkerDesk(broker, self._shards)
         self.bridge: Bridge | None = None
         """Only where Pulsar is served too."""
         if broker.settings.pulsar_listeners:
@@ -68,7 +69,7 @@ class Coordinators:
         broker.tenants.evictors.append(eviction.evict)
         occupancy = None if self.bridge is None else self.bridge.occupancy
         broker.peers.serve(COPY_OFFSETS, CopiedOffsets(broker, self._shards, occupancy).copy)
-        MarkerDesk(broker, self._shards).open()
+        self._marker_desk.open()
         self._enrolling.open()
         if self.bridge is not None:
             self.bridge.start()
@@ -104,7 +105,7 @@ class Coordinators:
 
     def _transaction_shard(self, partition: Partition) -> Shard[TransactionMachine]:
         def new_machine() -> TransactionMachine:
-            markers = MarkerWriter(self._broker, partition, shard)
+            markers = MarkerWriter(self._broker, self._marker_desk, partition, shard)
             return TransactionMachine(self._broker.settings, Share(self._transactional_ids), markers)
 
         shard: Shard[TransactionMachine] = Shard(partition, self._broker.clock, new_machine, _replay_for_transactions)

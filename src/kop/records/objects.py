@@ -26,17 +26,19 @@ def build_batch(records: Sequence[Record], attributes: int = 0, producer: tuple[
     header.producer_id, header.producer_epoch = producer
     header.record_count = len(records)
     header.last_offset_delta = len(records) - 1
-    header.base_timestamp = records[0].timestamp
-    header.max_timestamp = max(record.timestamp for record in records)
+    header.base_timestamp = header.max_timestamp = records[0].timestamp
     encoded = bytearray()
-    for offset_delta, record in enumerate(records):
-        body = bytearray(1)
-        put_varint(body, record.timestamp - header.base_timestamp)
+    for offset_delta, (key, value, timestamp, headers, _) in enumerate(records):
+        header.max_timestamp = max(header.max_timestamp, timestamp)
+        body = bytearray(b"\0")
+        put_varint(body, timestamp - header.base_timestamp)
         put_varint(body, offset_delta)
-        _put_pair(body, record.key, record.value)
-        put_varint(body, len(record.headers))
-        for key, value in record.headers:
-            _put_pair(body, key, value)
+        _put_field(body, key)
+        _put_field(body, value)
+        put_varint(body, len(headers))
+        for header_key, header_value in headers:
+            _put_field(body, header_key)
+            _put_field(body, header_value)
         put_varint(encoded, len(body))
         encoded += body
     return ValidBatch(assemble_batch(header, encoded), header, len(encoded))
@@ -55,14 +57,16 @@ def iter_records(batch: memoryview) -> Iterator[Record]:
         yield Record(key, value, scanner.timestamp, tuple(headers), header.base_offset + scanner.offset_delta)
 
 
-def _put_pair(out: bytearray, key: bytes | None, value: bytes | None) -> None:
-    for field in (key, value):
-        put_varint(out, -1 if field is None else len(field))
-        out += field or b""
+def _put_field(out: bytearray, field: bytes | None) -> None:
+    put_varint(out, -1 if field is None else len(field))
+    out += field or b""
 
 
 def _pair(scanner: RecordScanner) -> tuple[bytes | None, bytes | None]:
-    def field(start: int, size: int) -> bytes | None:
-        return None if size < 0 else bytes(scanner.reader.view[start : start + size])
+    return _field(scanner, scanner.key_start, scanner.key_size), _field(
+        scanner, scanner.value_start, scanner.value_size
+    )
 
-    return field(scanner.key_start, scanner.key_size), field(scanner.value_start, scanner.value_size)
+
+def _field(scanner: RecordScanner, start: int, size: int) -> bytes | None:
+    return None if size < 0 else bytes(scanner.reader.view[start : start + size])

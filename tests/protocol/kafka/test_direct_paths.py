@@ -1,12 +1,18 @@
-"""Produce and Fetch read and write their own bytes. These tests hold them equal to kafka-python's structs."""
+"""The busiest APIs read and write their own bytes. These tests hold them equal to kafka-python's structs."""
 
 import uuid
+from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kop.protocol.kafka.apis import fetch, produce
+from kop.coordinator.machine import Refusal
+from kop.coordinator.transactions.state import ProducerEpoch
+from kop.protocol.kafka.apis import end_txn, fetch, offset_commit, produce, txn_offset_commit
+from kop.protocol.kafka.commit_wire import CommitRequest
+from kop.protocol.kafka.error_codes import ErrorCode
 from kop.protocol.kafka.fetch_wire import FetchRequest, PartitionResult
 from kop.protocol.kafka.produce_wire import ProduceRequest
 from tests.protocol.kafka.messages import messages, wire_of
@@ -111,3 +117,62 @@ def draw_result(data, read, parsed, partition_class):
         result.diverging_epoch = epoch, end_offset = data.draw(st.tuples(st.integers(0, 2**31 - 1), offsets))
         expected.diverging_epoch = partition_class.EpochEndOffset(epoch=epoch, end_offset=end_offset)
     return result, expected
+
+
+@pytest.mark.parametrize("version", range(2, 11))
+@settings(max_examples=15)
+@given(data=st.data())
+def test_offset_commit(version, data):
+    request, parsed = draw_request(data, offset_commit.MESSAGES, lambda *each: CommitRequest(*each, False), version)
+    assert (parsed.generation, parsed.retention_ms) == (
+        request.generation_id_or_member_epoch,
+        request.retention_time_ms,
+    )
+    check_commit(data, offset_commit.MESSAGES, version, request, parsed, by_id=version >= 10)
+
+
+@pytest.mark.parametrize("version", range(7))
+@settings(max_examples=15)
+@given(data=st.data())
+def test_txn_offset_commit(version, data):
+    request, parsed = draw_request(data, txn_offset_commit.MESSAGES, lambda *each: CommitRequest(*each, True), version)
+    assert (parsed.generation, parsed.retention_ms) == (request.generation_id, -1)
+    for name in ("transactional_id", "producer_id", "producer_epoch"):
+        assert getattr(parsed, name) == getattr(request, name)
+    check_commit(data, txn_offset_commit.MESSAGES, version, request, parsed, by_id=version >= 6)
+
+
+def check_commit(data, api, version, request, parsed, by_id):
+    assert (parsed.group_id, parsed.member_id) == (request.group_id, request.member_id)
+    assert parsed.instance_id == request.group_instance_id
+    topic_class, topics = getattr(api.Response, f"{api.name}ResponseTopic"), []
+    partition_class = getattr(topic_class, f"{api.name}ResponsePartition")
+    for (name_or_id, commits), asked in zip(parsed.topics, request.topics, strict=True):
+        assert name_or_id == (asked.topic_id.bytes if by_id else asked.name)
+        assert [(each.index, each.offset, each.leader_epoch, each.metadata) for each in commits] == [
+            (each.partition_index, each.committed_offset, each.committed_leader_epoch, each.committed_metadata or "")
+            for each in asked.partitions
+        ]
+        for each in commits:
+            each.error_code = data.draw(codes)
+        partitions = [partition_class(partition_index=each.index, error_code=each.error_code) for each in commits]
+        topics.append(topic_class(partitions=partitions, **named(name_or_id, "name")))
+    assert parsed.encode_response() == api.encode(api.Response(topics=topics), version)
+
+
+@pytest.mark.parametrize("version", range(6))
+@settings(max_examples=10)
+@given(data=st.data())
+def test_end_txn(version, data):
+    api, meter = end_txn.MESSAGES, SimpleNamespace(errors=Counter())
+    context = SimpleNamespace(version=version, meter=lambda _messages: meter)
+    request, parsed = draw_request(data, api, lambda wire, _: end_txn.EndExchange(None, context, wire), version)
+    assert (parsed.transactional_id, parsed.commit) == (request.transactional_id, request.committed)
+    assert parsed.producer == (request.producer_id, request.producer_epoch)
+
+    following = ProducerEpoch(data.draw(offsets), data.draw(st.integers(0, 2**15 - 1)))
+    ended = api.Response(producer_id=following.id, producer_epoch=following.epoch)
+    assert parsed.encode(following) == api.encode(ended, version)
+    refused = api.Response(error_code=ErrorCode.INVALID_TXN_STATE)
+    assert parsed.encode(Refusal.INVALID_TXN_STATE) == api.encode(refused, version)
+    assert meter.errors == {ErrorCode.INVALID_TXN_STATE: 1}

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from kop.config.settings import Settings
 from kop.coordinator.groups.messages import GroupState, Joined, JoinReply, NotJoined, Subscriber, Synced
@@ -19,8 +20,9 @@ NEW_MEMBER_JOIN_TIMEOUT_MS = 300_000
 _MIN_LEADERLESS_WAIT_MS = 1000  # That wait repeats, so a rebalance timeout of zero would make it spin.
 
 
-@dataclass(frozen=True, slots=True)
-class SessionTimer:
+class SessionTimer(NamedTuple):
+    """The only timer that is a tuple, and so equals no other. Every commit and heartbeat hashes one."""
+
     group_id: str
     member_id: str
 

@@ -20,7 +20,7 @@ from kop.coordinator.groups.messages import (
 )
 from kop.coordinator.machine import Refusal, Reply, Step, Ticket
 from kop.coordinator.names import Permit, partition_for, split_stored_id, stored_id
-from kop.coordinator.runtime import Shard, refused
+from kop.coordinator.runtime import Arguments, Shard, refused, shard_of
 from kop.coordinator.schemas import OffsetValue, is_storable
 from kop.names import Namespace
 
@@ -44,13 +44,13 @@ class GroupCoordinator:
         def join(machine: GroupMachine, step: Step, ticket: Ticket[JoinReply], stored: str) -> None:
             machine.membership.join(step, ticket, stored, request)
 
-        return self._submit(group_id, join, needs_name=True)
+        return self._submit(group_id, join)
 
     def sync(self, group_id: str, request: Sync) -> asyncio.Future[Synced | Refusal]:
         def sync(machine: GroupMachine, step: Step, ticket: Ticket[Synced], stored: str) -> None:
             machine.membership.sync(step, ticket, stored, request)
 
-        return self._submit(group_id, sync, needs_name=True)
+        return self._submit(group_id, sync)
 
     def heartbeat(self, group_id: str, caller: Caller) -> asyncio.Future[Refusal | None]:
         return self._run(
@@ -75,7 +75,7 @@ class GroupCoordinator:
         return None
 
     def commit(self, group_id: str, request: Commit) -> asyncio.Future[list[Refusal | None] | Refusal]:
-        return self._run(group_id, lambda machine, step, id: machine.commit(step, id, request))
+        return self._run(group_id, GroupMachine.commit, request)
 
     def fetch(
         self, group_id: str, wanted: Sequence[TopicPartition] | None, caller: Caller | None = None
@@ -112,9 +112,7 @@ class GroupCoordinator:
     def delete_offsets(
         self, group_id: str, partitions: Sequence[TopicPartition]
     ) -> asyncio.Future[list[Refusal | None] | Refusal]:
-        return self._run(
-            group_id, lambda machine, step, id: machine.delete_offsets(step, id, partitions), needs_name=True
-        )
+        return self._run(group_id, GroupMachine.delete_offsets, partitions, needs_name=True)
 
     def delete(self, group_id: str) -> asyncio.Future[Refusal | None]:
         return self._run(group_id, GroupMachine.delete)
@@ -134,23 +132,26 @@ class GroupCoordinator:
     def _run(
         self,
         group_id: str,
-        operation: Callable[[GroupMachine, Step, str], Reply | Refusal],
-        *,
+        operation: Callable[[GroupMachine, Step, str, *Arguments], Reply | Refusal],
+        *arguments: *Arguments,
         needs_name: bool = False,
     ) -> asyncio.Future[Reply | Refusal]:
-        def answer_at_once(machine: GroupMachine, step: Step, ticket: Ticket[Reply], stored: str) -> None:
-            step.answer(ticket, operation(machine, step, stored))
-
-        return self._submit(group_id, answer_at_once, needs_name=needs_name)
+        stored = self._stored_id(group_id, needs_name)
+        if isinstance(stored, Refusal):
+            return refused(stored)
+        return shard_of(self._shards, stored).run(operation, stored, *arguments)
 
     def _submit(
-        self, group_id: str, operation: Callable[[GroupMachine, Step, Ticket[Reply], str], None], *, needs_name: bool
+        self, group_id: str, operation: Callable[[GroupMachine, Step, Ticket[Reply], str], None]
     ) -> asyncio.Future[Reply | Refusal]:
+        stored = self._stored_id(group_id, needs_name=True)
+        if isinstance(stored, Refusal):
+            return refused(stored)
+        return shard_of(self._shards, stored).submit(operation, stored)
+
+    def _stored_id(self, group_id: str, needs_name: bool) -> str | Refusal:
         """Kafka lets the empty id hold offsets, for old clients whose default it was, but not members."""
         if refusal := self.check_permit(group_id):
-            return refused(refusal)
+            return refusal
         stored = stored_id(self._namespace, group_id)
-        if (needs_name and not group_id) or not is_storable(stored):
-            return refused(Refusal.INVALID_GROUP_ID)
-        shard = self._shards[partition_for(stored, len(self._shards))]
-        return shard.submit(lambda machine, step, ticket: operation(machine, step, ticket, stored))
+        return stored if (group_id or not needs_name) and is_storable(stored) else Refusal.INVALID_GROUP_ID

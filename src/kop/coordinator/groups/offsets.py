@@ -41,7 +41,8 @@ class Offsets:
 
     def apply(self, key: OffsetKey, value: OffsetValue | None) -> None:
         """The latest record of a key wins, as it does in compaction, so this one outdates any that are pending."""
-        self._outdate_pending(key, before=None)
+        if key.group_id in self._pending:
+            self._outdate_pending(key, before=None)
         self._set(key, value)
 
     def apply_pending(self, key: OffsetKey, value: OffsetValue, producer_id: int) -> None:
@@ -78,7 +79,7 @@ class Offsets:
         }
 
     def _outdate_pending(self, key: OffsetKey, before: int | None) -> None:
-        by_producer = self._pending[key.group_id].get(key, {}) if key.group_id in self._pending else {}
+        by_producer = self._pending[key.group_id].get(key, {})
         for producer_id, value in by_producer.items():
             if producer_id == before:
                 break
@@ -86,8 +87,8 @@ class Offsets:
             by_producer[producer_id] = None
 
     def _set(self, key: OffsetKey, value: OffsetValue | None) -> None:
-        self._charge(key, self._growth(key, value))
         offsets = self._by_group.setdefault(key.group_id, {})
+        self._charge(key, _size(key, value) - _size(key, offsets.get(key)))
         if value is not None:
             offsets[key] = value
         else:
@@ -109,12 +110,17 @@ class Offsets:
                 outcomes.append(Refusal.OFFSET_METADATA_TOO_LARGE)
             else:
                 outcomes.append(None)
-                fields = topic_id, offset, leader_epoch, metadata, step.now_ms, expire_timestamp
-                value = OffsetValue(*fields, False, is_copied)
+                value = OffsetValue(
+                    topic_id, offset, leader_epoch, metadata, step.now_ms, expire_timestamp, False, is_copied
+                )
                 accepted[OffsetKey(group_id, topic, partition)] = value
-        if sum(_size(key, value) for key, value in accepted.items()) > MAX_COMMIT_SIZE:
+        held, size, replaced = self._by_group.get(group_id, {}), 0, 0
+        for key, value in accepted.items():
+            size += _size(key, value)
+            replaced += _size(key, held.get(key))
+        if size > MAX_COMMIT_SIZE:
             return Refusal.INVALID_COMMIT_OFFSET_SIZE
-        if not self._memory.of(group_id).has_room(sum(self._growth(key, value) for key, value in accepted.items())):
+        if size > replaced and not self._memory.of(group_id).has_room(size - replaced):
             return Refusal.POLICY_VIOLATION
         for key, value in accepted.items():
             self._write(step, key, value)
@@ -186,10 +192,6 @@ class Offsets:
     def _charge(self, key: OffsetKey, size: int) -> None:
         if size:
             self._memory.of(key.group_id).add(size)
-
-    def _growth(self, key: OffsetKey, value: OffsetValue | None) -> int:
-        offsets = self._by_group.get(key.group_id)
-        return _size(key, value) - _size(key, offsets.get(key) if offsets else None)
 
 
 class WatchedOffsets(Offsets):

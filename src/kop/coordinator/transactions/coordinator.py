@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Sequence
 from kop.broker.service import BrokerService
 from kop.coordinator.groups.messages import TopicPartition
 from kop.coordinator.machine import Refusal, Reply, Step, Ticket
-from kop.coordinator.names import Permit, partition_for, split_stored_id, stored_id
-from kop.coordinator.runtime import Shard, refused
+from kop.coordinator.names import Permit, split_stored_id, stored_id
+from kop.coordinator.runtime import Arguments, Shard, refused, shard_of
 from kop.coordinator.transactions.enrolling import Enrolled, Enrolling
 from kop.coordinator.transactions.machine import End, Init, TransactionMachine
 from kop.coordinator.transactions.state import MAX_EPOCH, ProducerEpoch, Status, Transaction
@@ -46,23 +46,31 @@ class TransactionCoordinator:
         if (spare_id := await self._spare_id()) is None:
             return refused(Refusal.COORDINATOR_LOAD_IN_PROGRESS)
         request = Init(timeout_ms, presented, spare_id)
-        return self._submit(transactional_id, lambda machine, step, ticket, id: machine.init(step, ticket, id, request))
+        return self._submit(transactional_id, TransactionMachine.init, request)
 
     async def end(
         self, transactional_id: str, producer: ProducerEpoch, *, commit: bool, bumps_epoch: bool
     ) -> asyncio.Future[ProducerEpoch | Refusal]:
+        if (reply := self.end_at_once(transactional_id, producer, commit, bumps_epoch)) is not None:
+            return reply
         if refusal := self.check_permit(transactional_id):
             return refused(refusal)
-        spare_id = await self._spare_id() if bumps_epoch and producer.epoch == MAX_EPOCH - 1 else -1
-        if spare_id is None:
+        if (spare_id := await self._spare_id()) is None:
             return refused(Refusal.COORDINATOR_LOAD_IN_PROGRESS)
-        request = End(producer, commit, bumps_epoch, spare_id)
-        return self._submit(transactional_id, lambda machine, step, ticket, id: machine.end(step, ticket, id, request))
+        return self._submit(transactional_id, TransactionMachine.end, End(producer, commit, bumps_epoch, spare_id))
+
+    def end_at_once(
+        self, transactional_id: str, producer: ProducerEpoch, commit: bool, bumps_epoch: bool
+    ) -> asyncio.Future[ProducerEpoch | Refusal] | None:
+        """Does nothing if the producer is running out of epochs, since only `end` can wait for a new id."""
+        if bumps_epoch and producer.epoch == MAX_EPOCH - 1:
+            return None
+        return self._submit(transactional_id, TransactionMachine.end, End(producer, commit, bumps_epoch, -1))
 
     def add(
         self, transactional_id: str, producer: ProducerEpoch, where: Collection[TopicPartition]
     ) -> asyncio.Future[Refusal | None]:
-        return self._run(transactional_id, lambda machine, step, id: machine.add(step, id, producer, where))
+        return self._run(transactional_id, TransactionMachine.add, producer, where)
 
     def enrol(
         self, transactional_id: str, producer: ProducerEpoch, where: Collection[TopicPartition], *, v2: bool
@@ -102,18 +110,23 @@ class TransactionCoordinator:
         return None if transactional_id else Refusal.INVALID_REQUEST
 
     def _run(
-        self, transactional_id: str, operation: Callable[[TransactionMachine, Step, str], Reply | Refusal]
-    ) -> asyncio.Future[Reply | Refusal]:
-        def answer_at_once(machine: TransactionMachine, step: Step, ticket: Ticket[Reply], stored: str) -> None:
-            step.answer(ticket, operation(machine, step, stored))
-
-        return self._submit(transactional_id, answer_at_once)
-
-    def _submit(
-        self, transactional_id: str, operation: Callable[[TransactionMachine, Step, Ticket[Reply], str], None]
+        self,
+        transactional_id: str,
+        operation: Callable[[TransactionMachine, Step, str, *Arguments], Reply | Refusal],
+        *arguments: *Arguments,
     ) -> asyncio.Future[Reply | Refusal]:
         if refusal := self._check(transactional_id):
             return refused(refusal)
         stored = stored_id(self._namespace, transactional_id)
-        shard = self._shards[partition_for(stored, len(self._shards))]
-        return shard.submit(lambda machine, step, ticket: operation(machine, step, ticket, stored))
+        return shard_of(self._shards, stored).run(operation, stored, *arguments)
+
+    def _submit(
+        self,
+        transactional_id: str,
+        operation: Callable[[TransactionMachine, Step, Ticket[Reply], str, *Arguments], None],
+        *arguments: *Arguments,
+    ) -> asyncio.Future[Reply | Refusal]:
+        if refusal := self._check(transactional_id):
+            return refused(refusal)
+        stored = stored_id(self._namespace, transactional_id)
+        return shard_of(self._shards, stored).submit(operation, stored, *arguments)

@@ -9,8 +9,7 @@ from kop.broker.peers.calls import Peers
 from kop.coordinator.addressing import pack_partition, unpack_partition
 from kop.coordinator.groups.messages import TopicPartition
 from kop.coordinator.machine import Refusal, Step
-from kop.coordinator.names import partition_for
-from kop.coordinator.runtime import Shard
+from kop.coordinator.runtime import Shard, shard_of
 from kop.coordinator.transactions.machine import TransactionMachine
 from kop.coordinator.transactions.state import ProducerEpoch
 from kop.errors import KopError
@@ -36,19 +35,10 @@ class Enrolling:
         self, stored_id: str, producer: ProducerEpoch, where: Collection[TopicPartition], v2: bool
     ) -> asyncio.Future[Enrolled]:
         """In version 2, wanting to write adds the partitions."""
-        if self._shard_of(stored_id).is_owned:
-            return self._ask_here(stored_id, producer, where, v2)
+        shard = shard_of(self._shards, stored_id)
+        if shard.is_owned:
+            return shard.run(_enrol, stored_id, producer, where, v2)
         return asyncio.ensure_future(self._ask_elsewhere(stored_id, producer, where, v2))
-
-    def _ask_here(
-        self, stored_id: str, producer: ProducerEpoch, where: Collection[TopicPartition], v2: bool
-    ) -> asyncio.Future[Enrolled]:
-        def enrol(machine: TransactionMachine, step: Step) -> Enrolled:
-            if v2:
-                return machine.add(step, stored_id, producer, where) or where
-            return machine.enrolled(stored_id, producer)
-
-        return self._shard_of(stored_id).run(enrol)
 
     async def _ask_elsewhere(
         self, stored_id: str, producer: ProducerEpoch, where: Collection[TopicPartition], v2: bool
@@ -63,10 +53,20 @@ class Enrolling:
     async def _answer(self, request: Any) -> object:
         stored_id, producer, packed, v2 = request
         where = {unpack_partition(each) for each in packed}
-        enrolled = await self._ask_here(stored_id, ProducerEpoch(*producer), where, v2)
+        enrolled = await shard_of(self._shards, stored_id).run(_enrol, stored_id, ProducerEpoch(*producer), where, v2)
         if isinstance(enrolled, Refusal):
             return enrolled.name
         return [pack_partition(each) for each in where if each in enrolled]
 
-    def _shard_of(self, stored_id: str) -> Shard[TransactionMachine]:
-        return self._shards[partition_for(stored_id, len(self._shards))]
+
+def _enrol(
+    machine: TransactionMachine,
+    step: Step,
+    stored_id: str,
+    producer: ProducerEpoch,
+    where: Collection[TopicPartition],
+    v2: bool,
+) -> Enrolled:
+    if v2:
+        return machine.add(step, stored_id, producer, where) or where
+    return machine.enrolled(stored_id, producer)

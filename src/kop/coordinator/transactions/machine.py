@@ -5,7 +5,7 @@ crash between them the markers are written again, which is harmless, because no 
 """
 
 from collections.abc import Callable, Collection, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -30,18 +30,6 @@ class Markers(Protocol):
     def stop(self) -> None: ...
 
 
-@dataclass(frozen=True, slots=True)
-class DeadlineTimer:
-    """Times out an open transaction, or expires an id that has none."""
-
-    transactional_id: str
-
-
-@dataclass(frozen=True, slots=True)
-class PatienceTimer:
-    transactional_id: str
-
-
 class Init(NamedTuple):
     timeout_ms: int
     presented: ProducerEpoch | None
@@ -58,6 +46,8 @@ class End(NamedTuple):
 
 
 class TransactionMachine:
+    """Each id is the key of one timer: its transaction's timeout, the wait for its markers, or else its own expiry."""
+
     def __init__(self, settings: Settings, id_count: Share, markers: Markers) -> None:
         self._settings = settings
         self._id_count = id_count
@@ -83,7 +73,7 @@ class TransactionMachine:
             step.answer(ticket, Refusal.CONCURRENT_TRANSACTIONS)
         elif stored.status is Status.ONGOING:
             self._abort_and_fence(step, transactional_id, stored, may_recover=request.presented is not None)
-            self._await_markers(step, transactional_id, lambda step: self.init(step, ticket, transactional_id, request))
+            self._awaiting_markers[transactional_id] = lambda step: self.init(step, ticket, transactional_id, request)
         else:
             _renew_producer(stored, request)
             self._store(step, transactional_id, stored)
@@ -95,15 +85,15 @@ class TransactionMachine:
         stored = self._writable(transactional_id, producer)
         if isinstance(stored, Refusal):
             return stored
-        count = len(stored.partitions) + len(set(where) - stored.partitions)
-        growth = _weight(transactional_id, count) - self._weights[transactional_id]
-        if not self._id_count.of(transactional_id).has_room(growth):
+        added = set(where) - stored.partitions
+        growth = _weight(transactional_id, len(stored.partitions) + len(added)) - self._weights[transactional_id]
+        if growth > 0 and not self._id_count.of(transactional_id).has_room(growth):
             return Refusal.POLICY_VIOLATION
         if stored.status is not Status.ONGOING:
             stored.status, stored.started_ms, stored.last_epoch = Status.ONGOING, step.now_ms, -1
-        elif stored.partitions.issuperset(where):
+        elif not added:
             return None
-        stored.partitions.update(where)
+        stored.partitions |= added
         self._store(step, transactional_id, stored)
         return None
 
@@ -124,7 +114,7 @@ class TransactionMachine:
                 stored.next_producer_id = request.spare_id if stored.epoch == MAX_EPOCH else -1
             following = stored.producer if stored.next_producer_id < 0 else ProducerEpoch(stored.next_producer_id, 0)
             self._decide(step, transactional_id, stored, commit=request.commit)
-            self._await_markers(step, transactional_id, lambda step: step.answer(ticket, following))
+            self._awaiting_markers[transactional_id] = lambda step: step.answer(ticket, following)
 
     def complete(self, step: Step, transactional_id: str) -> None:
         stored = self._by_id[transactional_id]
@@ -154,15 +144,20 @@ class TransactionMachine:
             self._follow_up(step, transactional_id, stored)
 
     def expire(self, step: Step, timer: Hashable) -> None:
-        match timer:
-            case PatienceTimer(transactional_id):
-                self._stop_awaiting(step, transactional_id)
-            case DeadlineTimer(transactional_id) if self._by_id[transactional_id].status is Status.ONGOING:
-                stored = self._by_id[transactional_id]
-                self._abort_and_fence(step, transactional_id, stored, may_recover=True)
-            case DeadlineTimer(transactional_id):
-                step.write(pack_key(transactional_id), None)
-                self._set(transactional_id, None)
+        assert isinstance(timer, str)
+        stored = self._by_id[timer]
+        if stored.status.is_ending:
+            self._stop_awaiting(step, timer)
+        elif stored.status is Status.ONGOING:
+            self._abort_and_fence(step, timer, stored, may_recover=True)
+        else:
+            self.delete(step, timer)
+
+    def delete(self, step: Step, transactional_id: str) -> None:
+        """For an id whose latest transaction is complete."""
+        step.cancel(transactional_id)
+        step.write(pack_key(transactional_id), None)
+        self._set(transactional_id, None)
 
     def discard(self) -> None:
         self._markers.stop()
@@ -186,12 +181,7 @@ class TransactionMachine:
         stored.status = Status.PREPARE_COMMIT if commit else Status.PREPARE_ABORT
         self._store(step, transactional_id, stored)
 
-    def _await_markers(self, step: Step, transactional_id: str, then: Callable[[Step], None]) -> None:
-        self._awaiting_markers[transactional_id] = then
-        step.schedule(PatienceTimer(transactional_id), MARKER_PATIENCE_MS)
-
     def _stop_awaiting(self, step: Step, transactional_id: str) -> None:
-        step.cancel(PatienceTimer(transactional_id))
         if (then := self._awaiting_markers.pop(transactional_id, None)) is not None:
             then(step)
 
@@ -202,19 +192,20 @@ class TransactionMachine:
         self._follow_up(step, transactional_id, stored)
 
     def _follow_up(self, step: Step, transactional_id: str, stored: Transaction) -> None:
-        timer = DeadlineTimer(transactional_id)
         if stored.status.is_ending:
-            step.cancel(timer)
-            write = partial(self._markers.write, transactional_id, stored.producer, stored.status.is_commit)
-            step.effects.append(partial(write, stored.partitions))
+            delay_ms = MARKER_PATIENCE_MS
+            marked = transactional_id, stored.producer, stored.status.is_commit, stored.partitions
+            step.effects.append(partial(self._markers.write, *marked))
         elif stored.status is Status.ONGOING:
-            step.schedule(timer, stored.started_ms + stored.timeout_ms - step.now_ms)
+            delay_ms = stored.started_ms + stored.timeout_ms - step.now_ms
         else:
-            step.schedule(timer, stored.updated_ms + self._settings.kafka_transactional_id_expiration_ms - step.now_ms)
+            delay_ms = stored.updated_ms + self._settings.kafka_transactional_id_expiration_ms - step.now_ms
+        step.schedule(transactional_id, delay_ms)
 
     def _set(self, transactional_id: str, stored: Transaction | None) -> None:
         weight = 0 if stored is None else _weight(transactional_id, len(stored.partitions))
-        self._id_count.of(transactional_id).add(weight - self._weights.pop(transactional_id, 0))
+        if growth := weight - self._weights.pop(transactional_id, 0):
+            self._id_count.of(transactional_id).add(growth)
         if stored is None:
             self._by_id.pop(transactional_id, None)
         else:

@@ -9,12 +9,12 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from enum import IntEnum
-from functools import partial
 from typing import Any
 
 from kop.broker.service import BrokerService
 from kop.coordinator.addressing import unpack_partition
 from kop.coordinator.groups.machine import GroupMachine
+from kop.coordinator.groups.messages import TopicPartition
 from kop.coordinator.machine import Refusal, Step
 from kop.coordinator.runtime import Shard
 from kop.errors import StaleCoordinatorError, StaleProducerEpochError, StorageError, UnknownTopicError
@@ -41,13 +41,24 @@ class MarkerDesk:
         self._group_shards = group_shards
 
     def open(self) -> None:
-        self._broker.peers.serve(GUARDS, self._guards)
-        self._broker.peers.serve(APPEND, self._append_all)
+        self._broker.peers.serve(GUARDS, self._answer_guards)
+        self._broker.peers.serve(APPEND, self._answer_append)
 
-    async def _guards(self, request: Any) -> list[_Guard]:
-        producer_id, partitions = request
+    async def mark(self, marker: Marker, partitions: Sequence[TopicPartition]) -> list[Outcome]:
+        """For this broker's own coordinators."""
+        return await self._append_all(marker, partitions, await self._guards(marker.producer_id, partitions))
+
+    async def _answer_guards(self, request: Any) -> list[_Guard]:
+        producer_id, packed = request
+        return await self._guards(producer_id, [unpack_partition(each) for each in packed])
+
+    async def _answer_append(self, request: Any) -> list[Outcome]:
+        fields, packed, guards = request
+        return await self._append_all(Marker(*fields), [unpack_partition(each) for each in packed], guards)
+
+    async def _guards(self, producer_id: int, partitions: Sequence[TopicPartition]) -> list[_Guard]:
         guards: list[_Guard] = []
-        for topic_id, index in map(unpack_partition, partitions):
+        for topic_id, index in partitions:
             try:
                 partition = self._broker.owned_partition(self._broker.topics.by_id(topic_id), index)
                 await partition.ready()
@@ -56,22 +67,26 @@ class MarkerDesk:
                 guards.append(None)
         return guards
 
-    async def _append_all(self, request: Any) -> list[Outcome]:
-        fields, partitions, guards = request
-        marker = Marker(*fields)
-        begun = [self._append(marker, *each) for each in zip(partitions, guards, strict=True)]
-        outcomes = [await each if isinstance(each, asyncio.Future) else each for each in begun]
-        return [Outcome.TRY_AGAIN if isinstance(each, Refusal) else each for each in outcomes]
+    async def _append_all(
+        self, marker: Marker, partitions: Sequence[TopicPartition], guards: Sequence[_Guard]
+    ) -> list[Outcome]:
+        outcomes = []
+        for begun in [self._append(marker, where, guard) for where, guard in zip(partitions, guards, strict=True)]:
+            outcome = await begun if isinstance(begun, asyncio.Future) else begun
+            outcomes.append(Outcome.TRY_AGAIN if isinstance(outcome, Refusal) else outcome)
+        return outcomes
 
-    def _append(self, marker: Marker, packed: Any, guard: _Guard) -> Outcome | asyncio.Future[Outcome | Refusal]:
-        topic_id, index = unpack_partition(packed)
+    def _append(
+        self, marker: Marker, where: TopicPartition, guard: _Guard
+    ) -> Outcome | asyncio.Future[Outcome | Refusal]:
+        topic_id, index = where
         topic = self._broker.topics.by_id(topic_id)
         if topic is None or guard is None:
             return Outcome.TRY_AGAIN
         partition = topic.partitions[index]
         if topic.is_internal:
             # The group coordinator has to learn the outcome at the same place in the log as a replay would.
-            return self._group_shards[index].run(partial(_end_in_groups, partition, marker, guard))
+            return self._group_shards[index].run(_end_in_groups, partition, marker, guard)
         if (objection := _objection(partition, marker, guard)) is not None:
             return objection
         try:
@@ -84,7 +99,7 @@ class MarkerDesk:
 
 
 def _end_in_groups(
-    partition: Partition, marker: Marker, guard: Sequence[int], machine: GroupMachine, step: Step
+    machine: GroupMachine, step: Step, partition: Partition, marker: Marker, guard: Sequence[int]
 ) -> Outcome:
     if (objection := _objection(partition, marker, guard)) is not None:
         return objection

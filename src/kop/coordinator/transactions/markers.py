@@ -10,7 +10,7 @@ from kop.coordinator.addressing import by_owner, pack_partition, without_deleted
 from kop.coordinator.groups.messages import TopicPartition
 from kop.coordinator.runtime import Shard
 from kop.coordinator.transactions.machine import TransactionMachine
-from kop.coordinator.transactions.marker_desk import APPEND, GUARDS, Outcome
+from kop.coordinator.transactions.marker_desk import APPEND, GUARDS, MarkerDesk, Outcome
 from kop.coordinator.transactions.state import ProducerEpoch
 from kop.errors import StaleCoordinatorError, StorageError, UnreachableError
 from kop.partition.partition import Partition
@@ -26,8 +26,11 @@ _PARTITIONS_PER_ROUND = 100_000
 class MarkerWriter:
     """Serves one machine, and stops with it: its successor issues whatever is unfinished again."""
 
-    def __init__(self, broker: BrokerService, home: Partition, shard: Shard[TransactionMachine]) -> None:
+    def __init__(
+        self, broker: BrokerService, desk: MarkerDesk, home: Partition, shard: Shard[TransactionMachine]
+    ) -> None:
         self._broker = broker
+        self._desk = desk
         self._home = home
         self._shard = shard
         self._tasks: set[asyncio.Task[None]] = set()
@@ -49,21 +52,27 @@ class MarkerWriter:
                 unmarked = await without_deleted(self._broker, unmarked)
             batches = by_owner(self._broker, sorted(unmarked)[:_PARTITIONS_PER_ROUND])
             try:
-                for marked in await asyncio.gather(*(self._send(marker, *each) for each in batches)):
-                    unmarked -= marked
+                if len(batches) == 1:  # The usual case, which needs no further task.
+                    unmarked -= await self._send(marker, *batches[0])
+                else:
+                    unmarked.difference_update(*await asyncio.gather(*(self._send(marker, *each) for each in batches)))
             except StaleCoordinatorError:
                 return  # The newer coordinator completes the transaction.
             if not unmarked:
                 break
             await self._broker.clock.sleep(_RETRY_MS)
-        self._shard.notify(lambda machine, step: machine.complete(step, transactional_id))
+        self._shard.notify(TransactionMachine.complete, transactional_id)
 
     async def _send(self, marker: Marker, owner: BrokerInfo, partitions: list[TopicPartition]) -> set[TopicPartition]:
         """Returns those that need no further attempt."""
-        call, packed = self._broker.peers.call, [pack_partition(where) for where in partitions]
+        peers = self._broker.peers
         try:
-            guards = await call(owner, GUARDS, (marker.producer_id, packed), timeout_ms=_TIMEOUT_MS)
-            outcomes = await call(owner, APPEND, (marker, packed, guards), timeout_ms=_TIMEOUT_MS)
+            if owner.id == peers.own_id:
+                outcomes = await self._desk.mark(marker, partitions)
+            else:
+                packed = [pack_partition(where) for where in partitions]
+                guards = await peers.call(owner, GUARDS, (marker.producer_id, packed), timeout_ms=_TIMEOUT_MS)
+                outcomes = await peers.call(owner, APPEND, (marker, packed, guards), timeout_ms=_TIMEOUT_MS)
         except StorageError as error:
             if isinstance(error, UnreachableError) and owner.id not in self._unreachable:
                 self._unreachable.add(owner.id)

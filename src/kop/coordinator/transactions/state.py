@@ -32,13 +32,9 @@ class Status(Enum):
     COMPLETE_COMMIT = "CompleteCommit"
     COMPLETE_ABORT = "CompleteAbort"
 
-    @property
-    def is_ending(self) -> bool:
-        return self in (Status.PREPARE_COMMIT, Status.PREPARE_ABORT)
-
-    @property
-    def is_commit(self) -> bool:
-        return self in (Status.PREPARE_COMMIT, Status.COMPLETE_COMMIT)
+    def __init__(self, name: str) -> None:
+        self.is_ending = name in ("PrepareCommit", "PrepareAbort")
+        self.is_commit = name in ("PrepareCommit", "CompleteCommit")
 
 
 _STATUSES = list(Status)  # Stored by their place here.
@@ -76,8 +72,7 @@ class Transaction:
         head = _HEAD.pack(
             formats.TRANSACTION.version, *producers, self.timeout_ms, status, self.started_ms, self.updated_ms
         )
-        partitions = (_PARTITION.pack(topic_id.bytes, index) for topic_id, index in sorted(self.partitions))
-        return b"".join([head, *partitions])
+        return head + b"".join(sorted([_PARTITION.pack(topic_id.bytes, index) for topic_id, index in self.partitions]))
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:

@@ -1,11 +1,13 @@
 """A handler's way to the topics, groups and transactional ids that a request names."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 from uuid import UUID
 
 from kop.broker.service import BrokerService
 from kop.broker.session import Session
 from kop.broker.topics import Topic
+from kop.coordinator.names import Permit, permit_all
 from kop.errors import InvalidTopicError, UnknownTopicError
 from kop.names import TopicName
 from kop.partition.partition import Partition
@@ -32,21 +34,25 @@ class Guard:
 
     @property
     def groups(self) -> "GroupCoordinator":
-        return self._coordinators.groups_of(self._session.namespace, self._may_use_group)
+        return self._coordinators.groups_of(self._session.namespace, self._permit(self._access.group, Kind.GROUP))
 
     @property
     def transactions(self) -> "TransactionCoordinator":
-        return self._coordinators.transactions_of(self._session.namespace, self._may_use_transactional_id)
+        permit = self._permit(self._access.transactional_id, Kind.TRANSACTIONAL_ID)
+        return self._coordinators.transactions_of(self._session.namespace, permit)
 
     def in_namespace(self, kind: Kind, name: str = "") -> Resource:
         return Resource(kind, self._session.namespace, name)
 
-    def topic(self, name_or_id: str | UUID | None) -> Topic | None:
+    def topic(self, name_or_id: str | UUID | bytes | None) -> Topic | None:
         """An invalid name finds nothing, and so does None, which is how an id of all zeros reads."""
-        if isinstance(name_or_id, UUID):
-            return self._session.topic(name_or_id.bytes, _declared(self._access.topic))
+        if name_or_id is None:
+            return None
+        if self._access.topic or not isinstance(name_or_id, str):
+            key = name_or_id.bytes if isinstance(name_or_id, UUID) else name_or_id
+            return self._session.topic(key, _declared(self._access.topic))
         try:
-            return None if name_or_id is None else self.existing_topic(name_or_id)
+            return self.existing_topic(name_or_id)
         except (InvalidTopicError, UnknownTopicError):
             return None
 
@@ -92,12 +98,12 @@ class Guard:
             return self._access.topic, topic_resource(name)
         return _declared(self._access.namespace), self._session.namespace_resource(name)
 
-    def _may_use_group(self, group_id: str) -> bool:
-        return self._session.may(_declared(self._access.group), self.in_namespace(Kind.GROUP, group_id))
+    def _permit(self, operation: Operation | None, kind: Kind) -> Permit:
+        needed = _declared(operation)
+        return permit_all if self._session.may_do_anything else partial(self._may_use, needed, kind)
 
-    def _may_use_transactional_id(self, transactional_id: str) -> bool:
-        operation = _declared(self._access.transactional_id)
-        return self._session.may(operation, self.in_namespace(Kind.TRANSACTIONAL_ID, transactional_id))
+    def _may_use(self, operation: Operation, kind: Kind, given_id: str) -> bool:
+        return self._session.may(operation, self.in_namespace(kind, given_id))
 
 
 def topic_resource(name: TopicName) -> Resource:

@@ -70,7 +70,7 @@ APIS = (
     Api(fetch.MESSAGES, _versions(4, 18), Access(topic=READ), begin=fetch.FetchExchange),
     Api(list_offsets.MESSAGES, _versions(1, 11), Access(topic=DESCRIBE), list_offsets.handle),
     Api(metadata.MESSAGES, _versions(0, 13), Access(topic=DESCRIBE), metadata.handle),
-    Api(offset_commit.MESSAGES, _versions(2, 10), Access(group=READ, topic=READ), offset_commit.handle),
+    Api(offset_commit.MESSAGES, _versions(2, 10), offset_commit.ACCESS, begin=offset_commit.CommitExchange),
     Api(offset_fetch.MESSAGES, _versions(1, 10), Access(group=DESCRIBE, topic=DESCRIBE), offset_fetch.handle),
     Api(
         find_coordinator.MESSAGES,
@@ -117,12 +117,9 @@ APIS = (
         Access(transactional_id=WRITE, group=READ),
         add_offsets_to_txn.handle,
     ),
-    Api(end_txn.MESSAGES, _versions(0, 5), Access(transactional_id=WRITE), end_txn.handle),
+    Api(end_txn.MESSAGES, _versions(0, 5), end_txn.ACCESS, begin=end_txn.EndExchange),
     Api(
-        txn_offset_commit.MESSAGES,
-        _versions(0, 6),
-        Access(transactional_id=WRITE, group=READ, topic=READ),
-        txn_offset_commit.handle,
+        txn_offset_commit.MESSAGES, _versions(0, 6), txn_offset_commit.ACCESS, begin=txn_offset_commit.TxnCommitExchange
     ),
     Api(describe_producers.MESSAGES, _versions(0, 0), Access(topic=READ), describe_producers.handle),
     Api(

@@ -9,7 +9,7 @@ from kop.coordinator.machine import Refusal
 from kop.coordinator.transactions.state import ProducerEpoch
 from kop.protocol.kafka.api import RequestContext
 from kop.protocol.kafka.codec import Messages, Struct
-from kop.protocol.kafka.commits import locate
+from kop.protocol.kafka.commits import NamedTopic
 from kop.protocol.kafka.coordinated import Outcome, code_of, respond_to_all, transaction_code
 from kop.protocol.kafka.error_codes import ErrorCode, error_code
 from kop.security.resources import BROKER, Operation
@@ -51,9 +51,9 @@ class _Addition:
         self._refused: dict[tuple[str, int], ErrorCode] = {}
         denial = context.guard.transactions.check_permit(asked.transactional_id)
         for each in asked.topics:
-            partition = locate(context.guard, each.name)
+            named = NamedTopic(context.guard, each.name)
             for index in each.partitions:
-                where = code_of(denial) if denial else partition(index)
+                where = code_of(denial) if denial else named.partition(index)
                 if isinstance(where, ErrorCode):
                     self._refused[each.name, index] = where
                 # Only brokers send the later versions, and they add the offsets topic on a group's behalf.

@@ -3,7 +3,7 @@
 from kop.coordinator.machine import Refusal
 from kop.protocol.kafka.api import RequestContext
 from kop.protocol.kafka.codec import Messages, Struct
-from kop.protocol.kafka.commits import locate
+from kop.protocol.kafka.commits import NamedTopic
 from kop.protocol.kafka.coordinated import Outcome, code_of, respond
 from kop.protocol.kafka.error_codes import ErrorCode
 
@@ -17,11 +17,11 @@ def handle(context: RequestContext, request: Struct) -> Outcome:
     response = Response(topics=[])
     partitions, undecided = [], []
     for asked in request.topics:
-        partition = locate(context.guard, asked.name)
+        topic = NamedTopic(context.guard, asked.name)
         results = [PartitionResult(partition_index=each.partition_index) for each in asked.partitions]
         response.topics.append(TopicResult(name=asked.name, partitions=results))
         for result in results:
-            if isinstance(where := partition(result.partition_index), ErrorCode):
+            if isinstance(where := topic.partition(result.partition_index), ErrorCode):
                 result.error_code = where
             else:
                 partitions.append(where)
