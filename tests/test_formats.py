@@ -16,6 +16,7 @@ from kop.ledger.index import LedgerIndex
 from kop.ledger.local.cuts import Cut
 from kop.ledger.offload.pending import Pending
 from kop.ledger.tips import unpack_page
+from kop.metadata.zookeeper import layout
 from kop.partition.snapshots import unpack_snapshot
 
 
@@ -24,6 +25,11 @@ def test_a_field_that_a_flipped_bit_has_renamed_is_named_as_missing():
     fields = counter.unpack(counter.pack(next=5).replace(b"next", b"nexu"), "/ids")
     with pytest.raises(DamageError, match="The counter in /ids is damaged: it has no field 'next'"):
         fields["next"]
+
+
+def test_an_empty_zookeeper_node_is_damage():
+    with pytest.raises(DamageError):
+        layout.unpack(b"", "/node")
 
 
 def test_json_that_is_nested_too_deeply_is_damage():

@@ -41,7 +41,10 @@ class TopicNames:
         self.offsets_topic = TopicName(settings.kafka_metadata_tenant, settings.kafka_metadata_namespace, OFFSETS_TOPIC)
 
     def parse(self, text: str) -> TopicName:
-        """Takes `topic`, `tenant/namespace/topic` or `persistent://tenant/namespace/topic`."""
+        """Takes `topic`, `tenant/namespace/topic` or `persistent://tenant/namespace/topic`.
+
+        Raises InvalidTopicError.
+        """
         if text == OFFSETS_TOPIC:
             return self.offsets_topic
         parts = text.removeprefix(_SCHEME).split("/", 3) if "/" in text else [*self.home, text]

@@ -37,6 +37,7 @@ def parse_line(line: str, key_separator: str | None) -> NewRecord:
 
 
 def parse_json(line: str) -> NewRecord:
+    """Raises ValueError."""
     try:
         fields = json.loads(line)
     except json.JSONDecodeError as error:

@@ -35,12 +35,12 @@ def small_batches(frames: memoryview) -> memoryview:
     """All the batches in one buffer, with none compressed anew. Raises DamageError."""
     entries = EntryScanner(frames)
     size = 0
-    while entries.next_entry():
-        size += entries.batch_size
-    out, metadata = Output(size), Metadata(frames)
-    messages = MessageScanner(metadata)
-    entries.frame_end = 0
     try:
+        while entries.next_entry():
+            size += entries.batch_size
+        out, metadata = Output(size), Metadata(frames)
+        messages = MessageScanner(metadata)
+        entries.frame_end = 0
         while entries.next_entry():
             if entries.is_pulsar:
                 entries.reader.position = entries.header_start

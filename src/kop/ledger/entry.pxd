@@ -11,6 +11,7 @@ cdef int _PULSAR_FORMAT_VERSION, _SPAN, _APPEND_TIME, _FLAGS, _BATCH_HEADER, _VE
 cdef int _FIRST_FIELD_AT, _LENGTH_AT, _MAX_TIMESTAMP_AT, HEADER_SIZE, LENGTH_COUNTS_FROM, MAGIC
 
 cdef int _GATHER_BELOW
+cdef long long _MAX_INT64, _MAX_INT32
 cdef bytes _NO_PRODUCER, _KAFKA_FORMAT_PROPERTY
 
 cdef _put_field(Writer out, int key, long long value)
@@ -66,7 +67,7 @@ cdef class EntryScanner:
     cdef _read_message_metadata(self)
 
 
-@cython.locals(wire_type=cython.longlong)
+@cython.locals(wire_type=cython.longlong, raw=cython.ulonglong)
 cdef Py_ssize_t _field_value(Reader reader, long long key) except? -99
 
 @cython.locals(entries=EntryScanner, start=Py_ssize_t, end=Py_ssize_t, size=cython.longlong)

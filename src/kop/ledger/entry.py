@@ -41,6 +41,7 @@ _FLAGS = 1003 << 3
 _BATCH_HEADER = 1004 << 3 | 2
 _INFLATED_SIZE = 1005 << 3
 _VERSION = PULSAR_ENTRY.version
+_MAX_INT64, _MAX_INT32 = 2**63 - 1, 2**31 - 1
 _FIRST_FIELD_AT = 14  # In a frame.
 _LENGTH_AT, _MAX_TIMESTAMP_AT = 8, 35  # In a batch header.
 _NO_PRODUCER = b"\x0a\x00\x10\x00"  # producer_name and sequence_id, which Pulsar requires.
@@ -129,7 +130,10 @@ def _put_header(out: Writer, header: BatchHeader, base_offset: int, leader_epoch
 
 
 class EntryScanner:
-    """Steps through verified frames. Positions count from the start of the buffer."""
+    """Steps through verified frames. Positions count from the start of the buffer.
+
+    Raises MalformedError, or NewerFormatError for the entry of a later release.
+    """
 
     def __init__(self, frames: memoryview) -> None:
         self.reader = Reader(frames)
@@ -161,8 +165,11 @@ class EntryScanner:
             self._read_message_metadata()
             self.header_start, self.batch_size = reader.position, self.frame_end - reader.position
         self.payload_start = reader.position
-        if self.last_offset < 0 or not self.payload_start <= self.frame_end <= reader.end:
-            raise MalformedError("an entry has no index, or runs past its frame")
+        if (
+            not 0 <= self.first_offset <= self.last_offset < _MAX_INT64
+            or not self.payload_start <= self.frame_end <= reader.end
+        ):
+            raise MalformedError("an entry has no index, has impossible offsets, or runs past its frame")
         return True
 
     def next_payload(self) -> bool:
@@ -210,6 +217,8 @@ class EntryScanner:
                 if value > _VERSION:
                     check_version(value, _VERSION, "An entry")
                 self._read_own_fields(end)
+        if reader.position != end or (self.is_pulsar and reader.data[self.frame_start + _FIRST_FIELD_AT] < 128):
+            raise MalformedError("an entry's broker metadata runs past its size, or does not start with its version")
 
     def _read_own_fields(self, end: int) -> None:
         reader = self.reader
@@ -230,7 +239,7 @@ class EntryScanner:
             elif key == _BATCH_HEADER and reader.position == start + 1 + HEADER_SIZE:
                 self.header_start = start + 1
             elif key == _INFLATED_SIZE:
-                self.batch_size = value
+                self.batch_size = min(value, _MAX_INT32)
         if reader.position != end or self.header_start == 0 or span <= 0:
             raise MalformedError("an entry of Pulsar's format lacks its span or its batch header")
         self.first_offset = self.last_offset - span + 1
@@ -258,13 +267,18 @@ class EntryScanner:
                 self.first_offset = self.last_offset - value + 1
             elif key == _EVENT_TIME:
                 self.max_timestamp = value
+        if reader.position != end:
+            raise MalformedError("an entry's message metadata runs past its size")
 
 
 def _field_value(reader: Reader, key: int) -> int:
-    """Reads a varint field. Any other kind is passed over."""
+    """Reads a varint field. Any other kind is passed over. A number of 2**63 or more reads as -1."""
     wire_type = key & 7
     if wire_type == 0:
-        return reader.uvarlong()
+        raw = reader.uvarlong()
+        if raw >> 63:  # Not a conditional expression, which C would make unsigned.
+            return -1
+        return raw
     if wire_type not in (1, 2, 5):
         raise MalformedError(f"entry metadata has a field of wire type {wire_type}")
     reader.skip(reader.uvarint() if wire_type == 2 else 8 if wire_type == 1 else 4)

@@ -9,13 +9,11 @@ from pathlib import Path
 from struct import Struct
 from typing import NamedTuple
 
-from crc32c import crc32c
-
 from kop import formats
 from kop.errors import DamageError, NewerFormatError
 from kop.formats import ENVELOPE_SIZE
 from kop.ledger.frames import verified_size
-from kop.ledger.local.journal import SLICE, Journal
+from kop.ledger.local.journal import SLICE, Journal, is_sound
 from kop.offline.damage import Damage
 from kop.offline.directory import DataDirectory
 from kop.offline.salvage import find_all, possible_frames
@@ -116,13 +114,13 @@ class JournalScan:
         if at + _GROUP_HEADER.size + count * SLICE.size > size:
             return None
         table = self._disk.read(file, at + _GROUP_HEADER.size, count * SLICE.size)
-        return (salt, table) if crc32c(table, 1) == checksum else None
+        return (salt, table) if is_sound(table, checksum) else None
 
     def _scan_group(self, path: Path, file: int, at: int, file_size: int, salt: bytes, table: bytes) -> int:
         at += _GROUP_HEADER.size + len(table)
         end = at + sum(size for _, _, size in SLICE.iter_unpack(table))
         for ledger_id, position, size in SLICE.iter_unpack(table):
-            whole = verified_size(memoryview(self._disk.read(file, at, size)), ledger_id, position)
+            whole = verified_size(memoryview(self._disk.read(file, at, min(size, file_size))), ledger_id, position)
             if whole == size or any(find_all(self._disk, file, salt, end, file_size)):
                 self.copies[ledger_id].append(Copy(position, size, path, at))
                 if whole < size:

@@ -54,7 +54,8 @@ def imported_producer_id(producer_id: int) -> int:
 def import_batches(records: bytes | memoryview, max_inflated_size: int) -> list[ForeignBatch]:
     """Takes the records field of one partition in a Fetch response, and gives its batches ids of imported producers.
 
-    Raises a KopError if the first batch is invalid. A later one ends the list, so that all before it can be kept.
+    Raises MalformedError or BatchTooLargeError if the first batch is invalid. A later one ends the list, so that all
+    before it can be kept.
     """
     batches: list[ForeignBatch] = []
     try:

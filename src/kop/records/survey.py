@@ -37,7 +37,7 @@ def scan_records(records: RecordScanner) -> Survey:
 def skim_usual_records(records: RecordScanner) -> Survey | None:
     """Several times faster than the scan, for valid, numbered records with no headers and no varint above 3 bytes.
 
-    It judges nothing: at anything else it gives up, having moved nothing, and the scan decides.
+    It judges nothing: at anything else it returns None, having moved nothing, and the scan decides.
     """
     data, at, end = records.reader.data, records.reader.position, records.reader.end
     record_end = 0

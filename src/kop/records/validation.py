@@ -43,7 +43,10 @@ class ValidBatch:
 
 
 def validate_batch(data: memoryview, rules: BatchRules, now_ms: int) -> ValidBatch:
-    """Takes the records field of one partition in a Produce request. It may write to `data`."""
+    """Takes the records field of one partition in a Produce request. It may write to `data`.
+
+    Raises CorruptBatchError, BatchTooLargeError, InvalidTimestampError or InvalidBatchError.
+    """
     reader = Reader(data)
     batch = _only_batch(reader)
     reader.position = 0
@@ -126,7 +129,7 @@ def _check_records(
     if not survey.numbered:
         batch = _rebuilt(header, _renumbered(RecordScanner(batch, header, rules.max_inflated_size)), rules)
     elif rules.codec is not None and rules.codec != header.codec():
-        batch = _rebuilt(header, bytearray(records.reader.view[records_start:]), rules)
+        batch = _rebuilt(header, bytearray(records.reader.view[records_start : records.records_end]), rules)
     elif mended:
         write_header(batch, header)
     return ValidBatch(batch, header, records.records_end)

@@ -113,6 +113,7 @@ def _reason(error: Exception) -> str:
 
 
 def _parse(document: bytes) -> list[_Published]:
+    """Raises MalformedError."""
     try:
         entries = json.loads(document)["keys"]
     except (ValueError, KeyError, TypeError, RecursionError):

@@ -23,7 +23,7 @@ def create_token(key: Key, role: str, expires_ms: int | None = None, claims: Map
 
 
 def peek(token: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The header and the claims, unchecked: good for nothing but choosing the key."""
+    """The header and the claims, unchecked: good for nothing but choosing the key. Raises AuthenticationError."""
     try:
         parts = jwt.decode_complete(token, options={"verify_signature": False})
     except (jwt.PyJWTError, ValueError, RecursionError):

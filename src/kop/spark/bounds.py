@@ -29,6 +29,7 @@ class Bound(NamedTuple):
 
     @classmethod
     def parse(cls, values: OptionValues, options: tuple[str, str, str], names: TopicNames) -> Self | None:
+        """Raises ConfigError or InvalidTopicError."""
         one_time, times, offsets = options
         if (timestamp := values.integer(one_time, lowest=0)) is not None:
             return cls(one_time, True, timestamp)

@@ -6,6 +6,7 @@ from io import BytesIO
 from typing import NamedTuple
 
 from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.hazmat.primitives.serialization import pkcs12
@@ -39,6 +40,8 @@ def read_store(data: bytes, password: str | None, key_password: str | None = Non
             certificates = [own, *others] if own else others
     except TypeError as error:
         raise ValueError("a password is missing") from error
+    except (x509.InvalidVersion, UnsupportedAlgorithm) as error:
+        raise ValueError("it has a key or a certificate of an unknown kind") from error
     if not certificates:
         raise ValueError("it has no certificate")
     plain_key = key and key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
@@ -80,7 +83,7 @@ def _read_jks(
 
 def _unprotect(protected: bytes, password: str) -> PrivateKeyTypes:
     """A DER sequence of an algorithm and a string: a salt, the key masked by a chain of digests, and a check."""
-    _algorithm, sealed = _der_values(next(_der_values(protected)))
+    _algorithm, sealed = _der_values(next(_der_values(protected), b""))
     secret = password.encode("utf-16-be")
     block, masked, check = sealed[:_SHA1_SIZE], sealed[_SHA1_SIZE:-_SHA1_SIZE], sealed[-_SHA1_SIZE:]
     mask = b""

@@ -34,6 +34,7 @@ class Selection:
 
     @classmethod
     def parse(cls, values: OptionValues, names: TopicNames) -> Self:
+        """Raises ConfigError or InvalidTopicError."""
         given = [name for name in SELECTION_OPTIONS if name in values]
         if len(given) > 1:
             raise ConfigError(f"Give only one of the options {' and '.join(given)}.")

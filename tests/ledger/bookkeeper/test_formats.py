@@ -10,7 +10,7 @@ from google.protobuf import descriptor_pb2
 
 from kop.errors import DamageError, NewerFormatError
 from kop.ledger.bookkeeper import wire
-from kop.ledger.bookkeeper.metadata import Fragment, LedgerMetadata
+from kop.ledger.bookkeeper.metadata import Fragment, LedgerMetadata, rpc_address
 from kop.ledger.bookkeeper.pieces import piece_in
 from kop.ledger.bookkeeper.quorum import Quorum
 from kop.ledger.bookkeeper.spans import Spans
@@ -64,6 +64,29 @@ def test_the_read_cache_drops_the_oldest_to_keep_its_limit():
     for ledger_id in range(3):
         spans.add(ledger_id, 100, memoryview(bytes(10_000)))
     assert [spans.get(ledger_id, 101) for ledger_id in range(3)] == [None, bytes(9999), bytes(9999)]
+
+
+@pytest.mark.parametrize(
+    ("sound", "spoilt"),
+    [
+        (b"\n\x01b", b"\n\x01\xa8"),
+        (b'"ack_racks":2', b'"ack_racks":9'),
+        (b'"a":"x"', b'"a":[1]'),
+        (b"\n\x01k", b"\n\x01\xff"),
+    ],
+)
+def test_metadata_that_could_not_be_used_or_written_again_is_damage(sound, spoilt):
+    with pytest.raises(DamageError):
+        LedgerMetadata.unpack(METADATA.pack().replace(sound, spoilt), 0, "")
+
+
+def test_a_registration_with_an_impossible_address_names_none():
+    def registration(host, port):
+        endpoint = b"\x10" + port + b"\x1a\x01" + host + b"\x22\x0abookie-rpc"
+        return bytes([0x32, len(endpoint)]) + endpoint
+
+    assert rpc_address(registration(b"h", b"\x07")) == ("h", 7)
+    assert rpc_address(registration(b"\xff", b"\x07")) is rpc_address(registration(b"h", b"\x80\x80\x04")) is None
 
 
 if __name__ == "__main__":

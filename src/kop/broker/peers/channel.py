@@ -48,13 +48,17 @@ class Channel:
             self.close()
 
     async def receive(self) -> Any:
+        """Raises AuthenticationError for what no broker sends, and EOFError at the connection's end."""
         (size,) = _SIZE.unpack(await self._reader.readexactly(_SIZE.size))
         if size > MAX_MESSAGE_BYTES:
             raise AuthenticationError("a message is larger than any broker sends")
         body = await self._reader.readexactly(size)
         await _expect(self._reader, _mac(self._in_key, self._received.to_bytes(8), body), "a message fails its MAC")
         self._received += 1
-        return json.loads(body)
+        try:
+            return json.loads(body)
+        except (ValueError, RecursionError):
+            raise AuthenticationError("a message is not JSON") from None
 
     def close(self) -> None:
         self._writer.transport.abort()

@@ -113,10 +113,13 @@ class LedgerMetadata:
         fragments = tuple(Fragment(each.first_entry, tuple(each.bookies)) for each in message.fragments)
         if not _fit(quorum, fragments):
             raise DamageError(f"{what} is damaged: its quorums and ensembles do not fit together.")
+        racks, bookies = sites.get("racks", {}), [bookie for each in fragments for bookie in each.bookies]
+        if not (isinstance(racks, dict) and _are_text(*racks.values(), *properties, *bookies)):
+            raise DamageError(f"{what} is damaged: a name is not text.")
         return cls(
             quorum,
             fragments,
-            sites.get("racks", {}),
+            racks,
             properties,
             state,
             message.last_entry if state is State.CLOSED else -1,
@@ -132,15 +135,23 @@ def _fit(quorum: Quorum, fragments: tuple[Fragment, ...]) -> bool:
     starts = [fragment.first_entry for fragment in fragments]
     return (
         1 <= quorum.ack_quorum <= quorum.write_quorum <= quorum.ensemble_size
+        and quorum.ack_racks in range(1, quorum.ack_quorum + 1)
         and starts[:1] == [0]
         and starts == sorted(set(starts))
         and all(len(fragment.bookies) == quorum.ensemble_size for fragment in fragments)
     )
 
 
+def _are_text(*values: object) -> bool:
+    """protobuf gives a string that is not UTF-8 as bytes."""
+    return all(isinstance(value, str) for value in values)
+
+
 def rpc_address(registration: bytes) -> tuple[str, int] | None:
+    """None unless it names an address that can be connected to."""
     try:
         endpoints = _Registration.FromString(registration).endpoints
     except DecodeError:
         return None
-    return next(((each.host, each.port) for each in endpoints if each.protocol == "bookie-rpc"), None)
+    addresses = ((each.host, each.port) for each in endpoints if each.protocol == "bookie-rpc")
+    return next(((host, port) for host, port in addresses if _are_text(host) and 0 < port < 2**16), None)

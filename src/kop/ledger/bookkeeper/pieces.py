@@ -34,6 +34,7 @@ def position_after(entry_id: int, length: int) -> int:
 
 
 def piece_in(entry: Entry, ledger_id: int) -> Piece:
+    """Raises DamageError."""
     payload = entry.payload
     if len(payload) <= _HEADER.size:
         raise DamageError(f"Entry {entry.entry_id} of ledger {ledger_id} was not written by kop.")

@@ -66,6 +66,7 @@ class LedgerFiles:
     def read_frames(
         self, file: int, ledger_id: int, length: int, position: int, size: int, at_least_one: bool
     ) -> memoryview:
+        """Verified frames from that position on. Raises DamageError."""
         size = min(max(size, FRAME_HEADER_SIZE), length - position)
         frames = memoryview(self._disk.read(file, LEDGER_HEADER_SIZE + position, size))
         needed = first_frame_size(frames)

@@ -50,6 +50,10 @@ class Slice(NamedTuple):
     """None if they were acknowledged but the journal's copy is damaged."""
 
 
+def is_sound(table: bytes, checksum: int) -> bool:
+    return crc32c(table, 1) == checksum and all(max(row) < 2**62 for row in SLICE.iter_unpack(table))
+
+
 class Journal:
     def __init__(self, data_directory: Path, disk: Disk) -> None:
         self.directory = data_directory / "journal"
@@ -121,7 +125,7 @@ class Journal:
                 self._disk.close(file)
 
     def replay(self) -> Iterator[Slice]:
-        """Yields all that may have been acknowledged, oldest first."""
+        """Yields all that may have been acknowledged, oldest first. Raises DamageError."""
         for number in self.numbers():
             with self._disk.opened(self.path(number)) as file:
                 yield from _JournalFile(self._disk, file, self.path(number)).slices()
@@ -141,7 +145,7 @@ class _JournalFile:
             at += _GROUP_HEADER.size + len(table) * SLICE.size
             group_end = at + sum(size for _, _, size in table)
             for ledger_id, position, size in table:
-                frames = memoryview(self._disk.read(self._file, at, size))
+                frames = memoryview(self._disk.read(self._file, at, min(size, self._size)))
                 if verified_size(frames, ledger_id, position) == size:
                     yield Slice(ledger_id, position, size, frames)
                 elif self._has_group_from(group_end):
@@ -159,7 +163,7 @@ class _JournalFile:
         if salt != self._salt or at + count * SLICE.size > self._size:
             return None
         table = self._disk.read(self._file, at, count * SLICE.size)
-        return list(SLICE.iter_unpack(table)) if crc32c(table, 1) == checksum else None
+        return list(SLICE.iter_unpack(table)) if is_sound(table, checksum) else None
 
     def _has_group_from(self, start: int) -> bool:
         """Even a torn group proves that those before it were synced, so its salt is enough."""

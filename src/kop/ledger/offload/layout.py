@@ -61,6 +61,7 @@ def block_header(copy: OffloadedCopy, ledger_id: int, block: int) -> bytes:
 
 
 def check_header(copy: OffloadedCopy, ledger_id: int, block: int, header: bytes) -> None:
+    """Raises DamageError."""
     where = f"the object {url_of(copy, block_key(copy, block))!r}"
     if formats.BLOCK_HEADER.unpack(header, where) != _FIELDS.pack(ledger_id, block * copy.block_size):
         raise DamageError(f"There is damage at position 0 of {where}: it holds another block.")

@@ -39,7 +39,7 @@ class Messages:
         return self._decode(self.Request._struct, self._checks, wire, version)
 
     def decode_response(self, wire: WireReader, version: int) -> Struct:
-        """As `decode_request`, for what another cluster answers."""
+        """As `decode_request`, for what another cluster answers. Raises MalformedError."""
         return self._decode(self.Response._struct, self._response_checks, wire, version)
 
     @staticmethod

@@ -23,6 +23,7 @@ class Target(NamedTuple):
 
 
 def parse_target(names: TopicNames, text: str) -> tuple[TopicName, int | None]:
+    """Raises InvalidTopicError, or RefusedError for a pattern."""
     if text.startswith("non-persistent://"):
         raise InvalidTopicError("Non-persistent topics are not served; write persistent://.")
     if _PATTERN_SIGN.search(text):

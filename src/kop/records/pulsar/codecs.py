@@ -18,6 +18,8 @@ KAFKA_CODEC_FOR = {ours: theirs for theirs, ours in FOR_KAFKA_CODEC.items()}
 MAX_SENT_UNCOMPRESSED = 1024 * 1024
 """What was compressed and is converted for a reader is compressed again only if it is larger than this."""
 
+_MAX_BLOCK_RATIO = 255  # No lz4 or snappy block inflates by more, and their libraries allocate before they look.
+
 
 def inflate(codec: int, data: memoryview, size: int) -> memoryview:
     """Raises MalformedError unless the data inflates to exactly `size` bytes."""
@@ -41,6 +43,8 @@ def deflate(codec: int, data: memoryview) -> bytes:
 
 
 def _inflate(codec: int, data: memoryview, size: int) -> bytes | memoryview | None:
+    if codec in (LZ4, SNAPPY) and size > _MAX_BLOCK_RATIO * len(data):
+        return None
     if codec == LZ4:
         return bytes(lz4.block.decompress(data, uncompressed_size=max(size, 1)))
     if codec == ZLIB:

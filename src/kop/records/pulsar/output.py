@@ -8,11 +8,12 @@ from kop.records.reader import Reader
 from kop.records.threads import let_other_threads_run
 
 _MAPPED_FROM = 8 * 1024 * 1024  # Zeroing a bytearray would touch every page at once, with the interpreter locked.
+_MAX_FIRST_CAPACITY = 64 * 1024 * 1024  # The expected size may be no more than a stored entry's claim.
 
 
 class Output:
     def __init__(self, capacity: int) -> None:
-        self._allocate(capacity)
+        self._allocate(min(capacity, _MAX_FIRST_CAPACITY))
         self.size = 0
 
     def reserve(self, size: int) -> int:

@@ -152,13 +152,13 @@ def put_batch(out: Output, messages: MessageScanner, header: BatchHeader, from_k
     has_append_time = header.has(LOG_APPEND_TIME) and not from_kafka
     count = 0
     messages.begin(from_kafka)
-    while messages.next_message():
+    while count <= header.record_count and messages.next_message():
         if not messages.fields.compacted_out:
             timestamp = header.max_timestamp if has_append_time else messages.timestamp
             messages.put_record(out, timestamp - header.base_timestamp)
             count += 1
     if count != header.record_count:
-        raise MalformedError(f"the entry has {count} messages, and its header says {header.record_count}")
+        raise MalformedError(f"the entry does not have the {header.record_count} messages that its header says")
     out.integer_at(length_at, out.size - start - LENGTH_COUNTS_FROM, 4)
     out.integer_at(start + MAGIC_AT + 1, crc32c(out.written(start + CHECKSUMMED_FROM)), 4)
 

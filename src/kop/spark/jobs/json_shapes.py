@@ -118,6 +118,7 @@ def column_names(fields: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
 
 
 def parse_object(value: bytes) -> dict[str, Any]:
+    """Raises Misfit."""
     try:
         parsed = _DECODER.decode(value.decode().removeprefix("\ufeff"))
     except Misfit:
