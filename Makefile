@@ -8,11 +8,12 @@ CHECKSUM := $(firstword $(shell cat pyproject.toml setup.py $(PXD) $(PXD:.pxd=.p
 INSTALLED := .venv/installed-$(CHECKSUM)
 INSTALLED_CLUSTER := $(INSTALLED)-cluster
 INSTALLED_DEV := $(INSTALLED)-dev
+INSTALLED_FUZZ := $(INSTALLED)-fuzz
 COMPILED_TESTS := $(filter-out tests/,$(wildcard $(sort $(dir $(PXD:src/kop/%=tests/%)))))
 # pip writes bytecode for every install but an editable one. Where Python may not write it, each start takes twice as long.
 BYTECODE := $(BIN)/python -m compileall -q src
 
-.PHONY: help run cluster test test-docs test-cluster test-cluster-conformance test-kafka-conformance test-long simulate test-interpreted test-pulsar-format lint interop bench bench-scale bench-quota bench-cluster soak dist clean java
+.PHONY: help run cluster test test-docs test-cluster test-cluster-conformance test-kafka-conformance test-long simulate test-interpreted test-pulsar-format lint fuzz interop bench bench-scale bench-quota bench-cluster soak dist clean java
 
 help:
 	@echo 'make run      start a broker with conf/broker.conf'
@@ -26,6 +27,7 @@ help:
 	@echo 'make test-interpreted    run the tests of the compiled modules, interpreted'
 	@echo 'make test-pulsar-format  run the whole conformance suite with entryFormat=pulsar'
 	@echo 'make simulate run 10,000 seeds of crashes and faults on a simulated disk'
+	@echo 'make fuzz     fuzz every parser with atheris, interpreted and compiled'
 	@echo 'make lint     run ruff, mypy and import-linter'
 	@echo 'make interop  run the tests that need Maven, Go 1.26, Node, kcat or a package registry'
 	@echo 'make bench    measure kop beside Apache Kafka; needs Maven and Go'
@@ -54,6 +56,10 @@ test-cluster: java $(INSTALLED_DEV)
 
 test-cluster-conformance: java $(INSTALLED_DEV)
 	KOP_TEST_BROKER=cluster $(BIN)/pytest -n 3 --dist loadfile tests/conformance -m 'not long' $(ARGS)
+
+# It needs Linux on x86-64, for atheris. ARGS may name targets, and --seconds for each.
+fuzz: $(INSTALLED_FUZZ)
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 test-long: java $(INSTALLED_DEV)
 	$(BIN)/pytest tests -m long $(ARGS)
@@ -123,7 +129,9 @@ $(BIN)/pip:
 $(INSTALLED_DEV): EXTRAS := [dev,spark,cluster,s3]
 $(INSTALLED_DEV): ALSO_INSTALLED := $(INSTALLED_CLUSTER)
 $(INSTALLED_CLUSTER): EXTRAS := [cluster,s3]
-$(INSTALLED) $(INSTALLED_CLUSTER) $(INSTALLED_DEV): | $(BIN)/pip
+$(INSTALLED_FUZZ): EXTRAS := [dev,spark,cluster,s3,fuzz]
+$(INSTALLED_FUZZ): ALSO_INSTALLED := $(INSTALLED_CLUSTER) $(INSTALLED_DEV)
+$(INSTALLED) $(INSTALLED_CLUSTER) $(INSTALLED_DEV) $(INSTALLED_FUZZ): | $(BIN)/pip
 	rm -f .venv/installed-*
 	find src -name '*.so' -delete
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.$(EXTRAS)'

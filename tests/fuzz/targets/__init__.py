@@ -1,0 +1,1 @@
+"""What each row of the table runs, and the seeds that it starts from."""
