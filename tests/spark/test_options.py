@@ -41,7 +41,7 @@ def test_a_clusters_config_gives_its_storage_and_no_other_secret_and_shows_none(
     )
     options = read_options({"config": "c", "subscribe": "a"}, Driver(tmp_path))
     assert options.where == "'zk:a:1/r'"
-    assert options.location.settings.s3_offload_credential_secret == "hush"
+    assert options.location.settings.s3_managed_ledger_offload_credential_secret == "hush"
     assert "hush" not in repr(options)
     assert b"sesame" not in pickle.dumps(options)
     assert read_options({"config": "c", **BASIC}, Driver(tmp_path)).where == repr(str(tmp_path / "d"))

@@ -29,7 +29,12 @@ class Offloading:
         """Makes no request of S3, so that the broker starts whatever state that is in."""
         self.meter = meter = OffloadMeter()
         objects = S3Objects(settings)
-        cache = PageCache(objects, settings.s3_offload_read_buffer_size, settings.offload_cache_size_mb * MB, meter)
+        cache = PageCache(
+            objects,
+            settings.s3_managed_ledger_offload_read_buffer_size_in_bytes,
+            settings.managed_ledger_offload_cache_size_mb * MB,
+            meter,
+        )
         self.store = OffloadingLedgerStore(first, objects, cache, metadata)
         self.sweeper = Sweeper(objects, metadata, clock, meter)
         self._mover = Mover(settings, objects, cluster_id, meter)

@@ -100,7 +100,7 @@ class BrokerService:
     ) -> Self:
         cluster_id = await stored_cluster_id(metadata)
         offloading = None
-        if settings.offload_driver:
+        if settings.managed_ledger_offload_driver:
             from kop.broker.offloading import Offloading
 
             offloading = Offloading(settings, store, metadata, clock, cluster_id)

@@ -43,9 +43,9 @@ class TopicConfig:
         return "delete" in items(self["cleanup.policy"])
 
     def check_is_honoured(self) -> None:
-        if self["remote.storage.enable"] == "true" and not self.settings.offload_driver:
+        if self["remote.storage.enable"] == "true" and not self.settings.managed_ledger_offload_driver:
             raise ConfigError("remote.storage.enable must be false: this broker has no tiered storage.")
-        for name in _FIXED_WITH_TIERS if self.settings.offload_driver else ():
+        for name in _FIXED_WITH_TIERS if self.settings.managed_ledger_offload_driver else ():
             if self[name] != (usual := topic_setting(name).default_under(self.settings)):
                 raise ConfigError(f"{name} must be {usual}: local.retention.ms and .bytes decide what is in S3.")
         for name in ("flush.messages", "flush.ms"):

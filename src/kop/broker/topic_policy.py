@@ -35,7 +35,7 @@ def topic_policy(config: TopicConfig, default_rollover: Rollover, *, uses_reserv
         ),
         stores_pulsar_format=config.settings.entry_format == "pulsar",
         uses_reserve=uses_reserve,
-        offload=_offload(config) if config.settings.offload_driver else None,
+        offload=_offload(config) if config.settings.managed_ledger_offload_driver else None,
     )
 
 
@@ -88,8 +88,12 @@ def _offload(config: TopicConfig) -> OffloadPolicy | None:
     if own_limits != (-2, -2):
         return OffloadPolicy(*own_limits, deletion_lag_ms=0)
     settings = config.settings
-    after_ms = settings.offload_threshold_seconds * 1000
-    return OffloadPolicy(settings.offload_threshold_bytes, after_ms, settings.offload_deletion_lag_ms)
+    after_ms = settings.managed_ledger_offload_threshold_in_seconds * 1000
+    return OffloadPolicy(
+        settings.managed_ledger_offload_auto_trigger_size_threshold_bytes,
+        after_ms,
+        settings.managed_ledger_offload_deletion_lag_ms,
+    )
 
 
 def _compaction(config: TopicConfig) -> Compaction:

@@ -166,7 +166,7 @@ _TIERED = (
     TopicSetting(
         "remote.storage.enable",
         BOOLEAN,
-        lambda settings: "true" if settings.offload_driver else "false",
+        lambda settings: "true" if settings.managed_ledger_offload_driver else "false",
         None,
         "Whether ledgers may be offloaded. `true` is the default with [tiered storage](tiered-storage.md), "
         "and is refused without.",

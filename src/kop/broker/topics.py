@@ -298,7 +298,7 @@ class Topics:
     def _config(self, name: TopicName, own: Mapping[str, str]) -> TopicConfig:
         if name.local_name == OFFSETS_TOPIC:
             # Coordinators replay it as they load, which must not wait for S3.
-            stays_local = {"remote.storage.enable": "false"} if self._settings.offload_driver else {}
+            stays_local = {"remote.storage.enable": "false"} if self._settings.managed_ledger_offload_driver else {}
             return TopicConfig(self._settings, _INTERNAL_SETTINGS | stays_local)
         return TopicConfig(self._tenants.settings_of(name.home), own)
 

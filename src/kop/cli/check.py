@@ -30,8 +30,8 @@ def check_settings(settings: Settings) -> None:
     asyncio.run(_load_keys(settings))
     if settings.metadata_store_url is not None:
         import_module("kop.metadata.zookeeper.connection")  # It says what to install, if its library is missing.
-    if settings.offload_driver:
-        open_s3(settings, f"s3://{settings.s3_offload_bucket}")
+    if settings.managed_ledger_offload_driver:
+        open_s3(settings, f"s3://{settings.s3_managed_ledger_offload_bucket}")
     say("The settings are valid.")
 
 

@@ -299,12 +299,12 @@ class _Simulation:
 def _with_offload(settings, random):
     return replace(
         settings,
-        offload_driver="aws-s3",
-        s3_offload_bucket="simulated",
-        offload_threshold_bytes=random.choice([0, 3000]),
-        offload_deletion_lag_ms=random.choice([0, 0, 500]),
-        s3_offload_max_block_size=random.choice([1500, 2**20]),
-        s3_offload_read_buffer_size=random.choice([1024, 2**20]),
+        managed_ledger_offload_driver="aws-s3",
+        s3_managed_ledger_offload_bucket="simulated",
+        managed_ledger_offload_auto_trigger_size_threshold_bytes=random.choice([0, 3000]),
+        managed_ledger_offload_deletion_lag_ms=random.choice([0, 0, 500]),
+        s3_managed_ledger_offload_max_block_size_in_bytes=random.choice([1500, 2**20]),
+        s3_managed_ledger_offload_read_buffer_size_in_bytes=random.choice([1024, 2**20]),
     )
 
 

@@ -35,8 +35,10 @@ class Mover:
     async def offload(self, managed: ManagedLedger, ledger: LedgerInfo) -> OffloadedCopy | None:
         """Returns None if the ledger has been deleted meanwhile. A second try in one epoch writes the same objects."""
         prefix = layout.prefix(self._cluster_id, managed.name, ledger.ledger_id, managed.chain.epoch, self._token)
-        block_size = self._settings.s3_offload_max_block_size
-        copy = OffloadedCopy(self._settings.s3_offload_bucket, prefix, ledger.length, block_size, offloaded_ms=0)
+        block_size = self._settings.s3_managed_ledger_offload_max_block_size_in_bytes
+        copy = OffloadedCopy(
+            self._settings.s3_managed_ledger_offload_bucket, prefix, ledger.length, block_size, offloaded_ms=0
+        )
         return await self._copy(managed, ledger, copy)
 
     async def drop_first_copy(self, managed: ManagedLedger, ledger: LedgerInfo, copy: OffloadedCopy) -> None:

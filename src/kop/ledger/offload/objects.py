@@ -36,7 +36,7 @@ class S3Objects:
         self._settings = settings
         self._clients: dict[str, S3Store] = {}
         self._closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._client(settings.s3_offload_bucket)  # A missing library stops start-up.
+        self._client(settings.s3_managed_ledger_offload_bucket)  # A missing library stops start-up.
 
     async def put(self, bucket: str, key: str, data: bytes | bytearray) -> None:
         await self._request("write", bucket, key, self._client(bucket).put_async(key, data, use_multipart=False))

@@ -37,10 +37,10 @@ def open_s3(settings: Settings, url: str) -> "S3Store":
     if not url.startswith("s3://") or not bucket:
         raise ConfigError(f"{url!r} names no bucket; write s3://bucket or s3://bucket/prefix.")
     given = {
-        "endpoint": settings.s3_offload_service_endpoint,
-        "region": settings.s3_offload_region,
-        "access_key_id": settings.s3_offload_credential_id,
-        "secret_access_key": settings.s3_offload_credential_secret,
+        "endpoint": settings.s3_managed_ledger_offload_service_endpoint,
+        "region": settings.s3_managed_ledger_offload_region,
+        "access_key_id": settings.s3_managed_ledger_offload_credential_id,
+        "secret_access_key": settings.s3_managed_ledger_offload_credential_secret,
     }
     config: Any = {key: str(value) for key, value in given.items() if value}
     try:

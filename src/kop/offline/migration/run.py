@@ -59,7 +59,7 @@ async def migrate_into(
             return False
         await target.begin()
         mover = None
-        if settings.offload_driver:
+        if settings.managed_ledger_offload_driver:
             objects = S3Objects(settings)
             parts.callback(objects.close)
             mover = Mover(settings, objects, await stored_cluster_id(metadata), OffloadMeter())
