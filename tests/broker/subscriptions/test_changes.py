@@ -168,12 +168,21 @@ async def test_a_batch_is_cut_under_a_connected_consumer_unless_that_has_it_alre
             assert (link.consumer.subscription.position, link.deliveries) == (4, [])
 
 
+async def test_a_reader_gives_its_name_up_to_a_durable_subscription_and_cannot_take_it_back(tmp_path):
+    async with running(tmp_path) as rig:
+        readers = [await rig.subscribe(name, durable=False) for name in ("joined", "created")]
+        await rig.subscribe("joined")
+        await rig.subscriptions.create("created", EARLIEST)
+        assert all(reader.consumer.is_closed for reader in readers)
+        assert [each.is_durable for each in rig.subscriptions] == [True, True]
+        with pytest.raises(InvalidArgumentError, match="is durable"):
+            await rig.subscribe("created", durable=False)
+
+
 async def test_a_reader_outlives_a_seek_for_a_while_but_not_its_close(tmp_path, monkeypatch):
     async with running(tmp_path) as rig:
         await rig.send(1, 1, 1)
         link = await rig.subscribe("r", durable=False)
-        with pytest.raises(InvalidArgumentError):
-            await rig.subscribe("r")
         await link.consumer.subscription.seek(2)
         link = await rig.subscribe("r", durable=False, start_offset=LATEST)
         assert await link.take_ids(1) == [2]

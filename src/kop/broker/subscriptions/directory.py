@@ -74,7 +74,7 @@ class PartitionSubscriptions:
                 return consumer
 
     async def create(self, name: str, offset: int) -> Subscription:
-        existing = await self._settled(name)
+        existing = await self._claimed(name)
         subscription = existing or self._add(name, offset, self.context.all_subscriptions)
         await subscription.durable()
         if existing is not None:
@@ -148,11 +148,7 @@ class PartitionSubscriptions:
 
     async def _attach(self, options: ConsumerOptions, link: ConsumerLink, session: Session, client_id: str) -> Consumer:
         name = options.subscription
-        subscription = await self._settled(name)
-        if options.durable and (subscription is None or not subscription.has_consumers):
-            for observer in list(self.context.observers):
-                await observer.before_first_consumer(SubscriptionKey(self.topic, self.index, name))
-            subscription = await self._settled(name)
+        subscription = await (self._ready_for_consumer(name) if options.durable else self._settled(name))
         most = self.context.settings.max_consumers_per_topic
         if self._consumer_count >= most > 0:
             raise LimitError(f"The partition has maxConsumersPerTopic={most} consumers.")
@@ -164,6 +160,22 @@ class PartitionSubscriptions:
         consumer = subscription.attach(options, link, session, client_id)
         self._count(name, quota)
         return consumer
+
+    async def _ready_for_consumer(self, name: str) -> Subscription | None:
+        while (subscription := await self._claimed(name)) is None or not subscription.has_consumers:
+            for observer in list(self.context.observers):
+                await observer.before_first_consumer(SubscriptionKey(self.topic, self.index, name))
+            # A reader that has taken the name meanwhile may have kept the observers from their work.
+            if (subscription := await self._settled(name)) is None or subscription.is_durable:
+                break
+        return subscription
+
+    async def _claimed(self, name: str) -> Subscription | None:
+        """Closes a reader of that name. It needs no permission for the name, so it must not keep it from its owner."""
+        if (subscription := await self._settled(name)) is not None and not subscription.is_durable:
+            subscription.forget()
+            return None
+        return subscription
 
     def _count(self, name: str, quota: Quota) -> None:
         if name in self._counted_in:

@@ -174,8 +174,8 @@ class Subscription:
 
     def attach(self, options: ConsumerOptions, link: ConsumerLink, session: Session, client_id: str) -> Consumer:
         self._check_undamaged()
-        if options.durable != self.is_durable:
-            raise InvalidArgumentError(f"The subscription is {'' if self.is_durable else 'non-'}durable.")
+        if self.is_durable and not options.durable:
+            raise InvalidArgumentError("The subscription is durable, so a reader cannot have its name.")
         if self.has_consumers and options.type is not self._type:
             raise ConsumerBusyError(f"The subscription has consumers of the type {self._type.value}.")
         cut_offset = max(self._cursor.cut_offset, self._partition.start_offset) if self._cursor else 0
