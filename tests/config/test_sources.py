@@ -61,6 +61,10 @@ def test_punctuation_inside_a_value_is_kept(load, written, meant):
     assert load(f"dataDirectory={written}").data_directory == Path(meant)
 
 
+def test_two_java_escapes_may_make_one_character(load):
+    assert load("tokenAudience=\\ud83d\\ude00").token_audience == "\N{GRINNING FACE}"
+
+
 @pytest.mark.parametrize(
     ("line", "complaint"),
     [
@@ -70,6 +74,7 @@ def test_punctuation_inside_a_value_is_kept(load, written, meant):
         (b"journalSyncData", "has no value"),
         (b'dataDirectory="/srv/kop', "opens a quote"),
         (b"dataDirectory=/srv/donn\xe9es", "save the file as UTF-8"),
+        (b"clusterName=a\\ud83d", "save the file as UTF-8"),
     ],
 )
 def test_a_malformed_line_is_named_but_not_repeated(refusal, line, complaint):

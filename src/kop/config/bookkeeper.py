@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kop.config.values import ZooKeeperUrl
+from kop.config.values import ZooKeeperUrl, zookeeper_url
 
 QUORUM_KEYS = ("managedLedgerDefaultEnsembleSize", "managedLedgerDefaultWriteQuorum", "managedLedgerDefaultAckQuorum")
 ACK_RACKS_KEY = "bookkeeperClientMinNumRacksPerAckQuorum"
@@ -20,12 +20,10 @@ class RackRule(NamedTuple):
 def metadata_service_uri(text: str) -> ZooKeeperUrl | None:
     if not text:
         return None
-    server = r"(?:[A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\]):[1-9][0-9]{0,4}"
     scheme = r"(?:zk(?:\+hierarchical|\+null)?://|metadata-store:zk:(?://)?)"
-    uri = re.fullmatch(rf"{scheme}({server}(?:[,;]{server})*)((?:/[\w-][\w.-]*)*)/?", text, re.ASCII)
-    if not uri or any(int(each.rpartition(":")[2]) >= 2**16 for each in re.split("[,;]", uri[1])):
+    if (url := zookeeper_url(text, scheme, "/ledgers")) is None:
         raise ValueError("use zk+hierarchical://HOST:PORT[;HOST:PORT...]/ledgers, as the bookies' metadataServiceUri")
-    return ZooKeeperUrl(uri[1].replace(";", ","), uri[2] or "/ledgers")
+    return url
 
 
 def rack_rules(text: str) -> tuple[RackRule, ...]:

@@ -53,11 +53,11 @@ def from_file(path: str | os.PathLike[str]) -> list[Assignment]:
         if value is None and same_setting(key):
             raise ConfigError(f"{origin}: {key} has no value; write {key}=value.")
         text = _file_value(value or "")
-        if "\ufffd" in text:
+        if "\ufffd" in (meant := _unescaped(_unquote(text))):
             raise ConfigError(f"{origin}: the value of {key} is not UTF-8; save the file as UTF-8.")
         if text[:1] in _QUOTES and _unquote(text) == text and same_setting(key):
             raise ConfigError(f"{origin}: the value of {key} opens a quote that does not end with it.")
-        found.append(Assignment(key, _ESCAPE.sub(_unescape, _unquote(text)), origin))
+        found.append(Assignment(key, meant, origin))
     return found
 
 
@@ -100,5 +100,7 @@ def _unquote(text: str) -> str:
     return text
 
 
-def _unescape(match: re.Match[str]) -> str:
-    return match[2] or chr(int(match[1], 16))
+def _unescaped(text: str) -> str:
+    """Java's escapes are UTF-16, so two may make one character. Half of such a pair becomes U+FFFD."""
+    units = _ESCAPE.sub(lambda match: match[2] or chr(int(match[1], 16)), text)
+    return units.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")

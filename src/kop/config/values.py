@@ -135,17 +135,24 @@ class ZooKeeperUrl(NamedTuple):
     root: str
 
 
+def zookeeper_url(text: str, scheme_pattern: str, default_root: str) -> ZooKeeperUrl | None:
+    """None for text that is no such URL."""
+    server = r"(?:[A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\]):[1-9][0-9]{0,4}"
+    url = re.fullmatch(rf"{scheme_pattern}({server}(?:[,;]{server})*)((?:/[\w-][\w.-]*)*)/?", text, re.ASCII)
+    if not url or any(int(each.rpartition(":")[2]) >= 2**16 for each in re.split("[,;]", url[1])):
+        return None
+    return ZooKeeperUrl(url[1].replace(";", ","), url[2] or default_root)
+
+
 def metadata_store_url(text: str) -> ZooKeeperUrl | None:
     """Pulsar's stores for one machine mean kop's own."""
     if not text or text.startswith(("rocksdb:", "memory:")):
         return None
-    server = r"(?:[A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\]):[1-9][0-9]{0,4}"
-    url = re.fullmatch(rf"zk:(?://)?({server}(?:[,;]{server})*)((?:/[\w-][\w.-]*)*)/?", text, re.ASCII)
-    if not url or any(int(each.rpartition(":")[2]) >= 2**16 for each in re.split("[,;]", url[1])):
+    if (url := zookeeper_url(text, "zk:(?://)?", "/kop")) is None:
         raise ValueError("use zk:HOST:PORT[,HOST:PORT...][/ROOT] for a cluster, or nothing for one broker")
-    if f"{url[2]}/".startswith(("/ledgers/", "/zookeeper/")):
+    if f"{url.root}/".startswith(("/ledgers/", "/zookeeper/")):
         raise ValueError("that root belongs to BookKeeper or ZooKeeper; use another, like /kop")
-    return ZooKeeperUrl(url[1].replace(";", ","), url[2] or "/kop")
+    return url
 
 
 def protocol_names(text: str) -> tuple[str, ...]:
@@ -180,12 +187,6 @@ def protocol_map(text: str) -> tuple[tuple[str, str], ...]:
         if name in SECURITY_PROTOCOLS and name != protocol:
             raise ValueError(f"a listener named {name} must speak {name}; give it a name of your own, like INTERNAL")
     return tuple(protocols.items())
-
-
-def pem_file(text: str) -> Path | None:
-    if "\0" in text:
-        raise ValueError("name a PEM file")
-    return directory(text) if text else None
 
 
 def tls_protocols(text: str) -> tuple[str, ...]:

@@ -67,7 +67,10 @@ class SecuritySettings:
         "kopOauth2JwksMinRefreshMs", "2000", integer(1), "Least time between two fetches, whatever tokens come."
     )
     kop_oauth2_trust_certs_file_path: Path | None = setting(
-        "kopOauth2TrustCertsFilePath", "", values.pem_file, "The issuer's authorities, if not the system's, as PEM."
+        "kopOauth2TrustCertsFilePath",
+        "",
+        values.optional_file,
+        "The issuer's authorities, if not the system's, as PEM.",
     )
     kop_oauth2_authenticate_callback_handler: str = setting(
         "kopOauth2AuthenticateCallbackHandler", "", str, "Your own judge of OAUTHBEARER tokens: `package.module:Class`."
@@ -77,13 +80,16 @@ class SecuritySettings:
     )
 
     tls_certificate_file_path: Path | None = setting(
-        "tlsCertificateFilePath", "", values.pem_file, "The broker's certificate, then any intermediate ones, as PEM."
+        "tlsCertificateFilePath",
+        "",
+        values.optional_file,
+        "The broker's certificate, then any intermediate ones, as PEM.",
     )
     tls_key_file_path: Path | None = setting(
-        "tlsKeyFilePath", "", values.pem_file, "The certificate's private key, as PEM with no password."
+        "tlsKeyFilePath", "", values.optional_file, "The certificate's private key, as PEM with no password."
     )
     tls_trust_certs_file_path: Path | None = setting(
-        "tlsTrustCertsFilePath", "", values.pem_file, "The authorities that sign client certificates, as PEM."
+        "tlsTrustCertsFilePath", "", values.optional_file, "The authorities that sign client certificates, as PEM."
     )
     tls_require_trusted_client_cert_on_connect: bool = setting(
         "tlsRequireTrustedClientCertOnConnect", "false", boolean, "Refuse a TLS client that has no certificate."
