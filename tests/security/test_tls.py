@@ -67,7 +67,13 @@ def encrypt(path):
     path.write_bytes(key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, locked))
 
 
+def misnumber(path):
+    der = ssl.PEM_cert_to_DER_cert(path.read_text())
+    path.write_text(ssl.DER_cert_to_PEM_cert(der.replace(b"\xa0\3\2\1\2", b"\xa0\3\2\1\x22", 1)))
+
+
 FAULTS = [
+    (TRUSTED, lambda path, _: misnumber(path), "no readable PEM certificate"),
     (CERTIFICATE, lambda path, _: path.unlink(), "cannot be read"),
     (CERTIFICATE, lambda path, _: path.write_bytes(b""), "no readable PEM certificate"),
     (CERTIFICATE, lambda path, _: cut(path), "cut short"),
@@ -135,9 +141,14 @@ async def test_a_removed_authority_does_not_live_on_in_a_resumed_session(files, 
 async def test_only_a_single_ordinary_common_name_is_a_role(files, authority):
     tls = await open_tls(files)
     alice = authority.issue("alice")
-    unusable = [None, authority.issue(), authority.issue("alice", "admin"), authority.issue("ANONYMOUS")]
+    unusable = [
+        None,
+        authority.issue(),
+        authority.issue("alice", "admin"),
+        *map(authority.issue, ("ANONYMOUS", "a\nb")),
+    ]
     found = [principal_of(shake_hands(tls, authority.client_context(each))[1]) for each in (alice, *unusable)]
-    assert found == [Principal("alice", alice.not_after * 1000), None, None, None, None]
+    assert found == [Principal("alice", alice.not_after * 1000), *[None] * 5]
     await tls.close()
 
 

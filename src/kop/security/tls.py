@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from kop.config.settings import Settings
 from kop.errors import ConfigError
-from kop.security.identity import ANONYMOUS, Principal
+from kop.security.identity import Principal, is_role
 from kop.system import System
 from kop.system.tasks import Tasks
 
@@ -25,7 +25,7 @@ def certificate_principal(transport: asyncio.BaseTransport) -> Principal | None:
     if not certificate:
         return None
     names = [value for part in certificate.get("subject", ()) for key, value in part if key == "commonName"]
-    if len(names) != 1 or names[0] in ("", "*", ANONYMOUS.role):
+    if len(names) != 1 or not is_role(names[0]):
         return None
     return Principal(names[0], ssl.cert_time_to_seconds(certificate["notAfter"]) * 1000)
 
@@ -160,7 +160,7 @@ def _certificates(file: _PemFile) -> tuple[bytes, float]:
         raise file.fault("is cut short")
     try:
         certificates = x509.load_pem_x509_certificates(file.content)
-    except ValueError:
+    except (ValueError, x509.InvalidVersion):
         raise file.fault("holds no readable PEM certificate") from None
     if len(certificates) != file.content.count(b"-----BEGIN CERTIFICATE"):
         raise file.fault("is cut short")
