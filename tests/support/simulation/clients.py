@@ -47,6 +47,7 @@ class Session:
         self._loop = asyncio.get_running_loop()
         self._pauses = {}
         self._is_ending = False
+        self._dismissed = set()
 
     async def pause(self, typical_ms):
         """Clients end here and nowhere else, since a stopping broker lets the requests under way finish."""
@@ -59,8 +60,12 @@ class Session:
                 await elapsed
             finally:
                 self._pauses.pop(elapsed).cancel()
-        if self._is_ending:
+        if self._is_ending or (self._dismissed and asyncio.current_task() in self._dismissed):
             raise asyncio.CancelledError
+
+    def dismiss(self, task):
+        """One client ends after its next pause."""
+        self._dismissed.add(task)
 
     def end(self):
         self._is_ending = True
@@ -117,7 +122,8 @@ class Producer:
         self._sequence = self._connection = self._in_flight = 0
         self._unacknowledged = deque()
 
-    async def run(self, session, typical_pause_ms):
+    async def run(self, session):
+        typical_pause_ms = session.random.choice([40, 300, 300])
         self._reconnect()
         while True:
             await session.pause(typical_pause_ms)
@@ -253,22 +259,28 @@ async def manage_topics(session):
             await session.pause(50)
 
 
-async def commit_offsets(session, group):
-    history = session.history
-    where = TopicPartition((await session.topic(KEPT)).id, 0)
-    while True:
-        replies = {}
-        for _ in range(session.random.randint(1, 3)):
-            offset = history.commits_sent[group] = history.commits_sent[group] + 1
-            replies[offset] = session.groups.commit(group, Commit(Caller(), [PartitionOffset(where, offset)]))
-        if session.random.random() < 0.3:
-            await fetch_commit(session, group, where)
-        with session.tally.doing(COMMIT):
-            for offset, reply in replies.items():
-                if await reply == [None]:
-                    history.commit_acknowledged(group, offset)
-                    session.tally.done(COMMIT)
-        await session.pause(200)
+class Committer:
+    def __init__(self, group):
+        self.acknowledged = 0
+        self._group = group
+
+    async def run(self, session):
+        history, group = session.history, self._group
+        where = TopicPartition((await session.topic(KEPT)).id, 0)
+        while True:
+            replies = {}
+            for _ in range(session.random.randint(1, 3)):
+                offset = history.commits_sent[group] = history.commits_sent[group] + 1
+                replies[offset] = session.groups.commit(group, Commit(Caller(), [PartitionOffset(where, offset)]))
+            with session.tally.doing(COMMIT):
+                if session.random.random() < 0.3:
+                    await fetch_commit(session, group, where)
+                for offset, reply in replies.items():
+                    if await reply == [None]:
+                        history.commit_acknowledged(group, offset)
+                        self.acknowledged += 1
+                        session.tally.done(COMMIT)
+            await session.pause(200)
 
 
 async def fetch_commit(session, group, where):

@@ -17,6 +17,7 @@ from tests.support.simulation.tally import (
 
 _COUNTED_AS = {
     "write": FAILED_WRITE,
+    "no-room": FULL_DISK,
     **dict.fromkeys(("sync", "sync-directory"), FAILED_SYNC),
     **dict.fromkeys(("create", "read", "truncate", "rename", "remove"), FAILED_FILE_CALL),
     **dict.fromkeys(("before-commit", "after-commit"), FAILED_METADATA_COMMIT),
@@ -66,11 +67,12 @@ class Faults:
         return struck
 
     def refuses_room(self):
-        """Asked by a step that needs some."""
-        if self.is_full:
-            self.trace.append("fault: full disk")
-            self.tally.struck(FULL_DISK)
-        return self.is_full
+        """Asked by a step that needs some. A disk that is all but full has room for one write and not for the next."""
+        if not self.is_full:
+            return self.strikes("no-room")
+        self.trace.append("fault: no-room")
+        self.tally.struck(FULL_DISK)
+        return True
 
     def stop(self):
         self.trace.append("faults stop")

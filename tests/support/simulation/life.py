@@ -18,6 +18,8 @@ class Life:
         self.server = server
         self.faults = faults
         self.session = None
+        self.writers = {}
+        """The task of each client that counts what has been acknowledged."""
         self._history = history
         self._coordinators = None
         self._clients = []
@@ -42,6 +44,13 @@ class Life:
         task.add_done_callback(self._client_ended)
         self._clients.append(task)
         return task
+
+    def still_short_of(self, goals):
+        """Dismisses the writers that have reached their goals, and returns the others."""
+        for writer, task in self.writers.items():
+            if writer.acknowledged >= goals[writer]:
+                self.session.dismiss(task)
+        return [writer for writer, goal in goals.items() if writer.acknowledged < goal]
 
     async def end_clients(self):
         self.session.end()

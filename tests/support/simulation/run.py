@@ -111,10 +111,11 @@ class _Simulation:
         self._keyed = KeyedHistory(self._history.violations)
         # A transaction spans logs, and in this mode each log loses a suffix of its own.
         self._has_keyed_clients = mode is not Mode.NO_JOURNAL_POWER_LOSS
-        self._keyed_writers = keyed_clients.writers(self._keyed) if self._has_keyed_clients else []
+        keyed_writers = keyed_clients.writers(self._keyed) if self._has_keyed_clients else []
         # So does a cursor, whose acknowledgements would name offsets that are given out again.
         kinds = (SubscriptionType.EXCLUSIVE, SubscriptionType.SHARED) if self._has_keyed_clients else ()
         self._subscribers = [Subscriber(index, kind) for index, kind in enumerate(kinds)]
+        self._writers = [*self._producers, *map(clients.Committer, clients.GROUPS), *self._subscribers, *keyed_writers]
 
     def run(self):
         with closing(self._database), self._environment():
@@ -164,7 +165,9 @@ class _Simulation:
 
     def _draw_rates(self, random):
         kinds = random.sample(DISK_FAULTS, random.choice([0, 2, 4]))
-        kinds += random.sample(["sync", "write"], random.choice([0, 1, 2]))  # They have the most ways to go wrong.
+        kinds += random.sample(
+            ["sync", "write", "no-room"], random.choice([0, 1, 2])
+        )  # They have the most ways to go wrong.
         if self._offloads:
             kinds += random.sample(S3_FAULTS, random.choice([0, 1, 3]))
         rates = {kind: random.choice([0.005, 0.05]) for kind in kinds}
@@ -237,10 +240,12 @@ class _Simulation:
         await asyncio.sleep(1)
         filling.cancel()
         life.faults.stop()
-        before = self._progress()
+        goals = {writer: writer.acknowledged + 3 for writer in self._writers}
         await _until(
-            lambda: all(now > then + 2 for now, then in zip(self._progress(), before, strict=True)),
-            lambda: f"no progress after the faults stopped: from {before} to {self._progress()}",
+            lambda: not life.still_short_of(goals),
+            lambda: (
+                f"no progress after the faults stopped: {[type(each).__name__ for each in life.still_short_of(goals)]}"
+            ),
         )
         await life.end_clients()
         if self._has_keyed_clients:
@@ -268,20 +273,9 @@ class _Simulation:
         life.spawn(clients.manage_topics(session))
         life.spawn(clients.follow_logs(session))
         life.spawn(clients.follow_catalog(session, _DIRECTORY, SimulatedDisk(self._device, Faults())))
-        for producer in self._producers:
-            life.spawn(producer.run(session, typical_pause_ms=session.random.choice([40, 300, 300])))
-        for group in clients.GROUPS:
-            life.spawn(clients.commit_offsets(session, group))
-        for subscriber in self._subscribers:
-            life.spawn(subscriber.run(session))
         if self._has_keyed_clients:
             life.spawn(keyed_clients.keep_reading(session, self._keyed))
-            for writer in self._keyed_writers:
-                life.spawn(writer.run(session))
-
-    def _progress(self):
-        commits = [self._history.commits_shown[group] for group in clients.GROUPS]
-        return [each.acknowledged for each in self._producers + self._keyed_writers + self._subscribers] + commits
+        life.writers = {writer: life.spawn(writer.run(session)) for writer in self._writers}
 
     def _leaks(self, life):
         partitions = life.server.service.topics.partitions()
@@ -312,7 +306,7 @@ async def _fill_the_disk_at_times(session, faults):
     while True:
         await session.pause(2000)
         faults.is_low_on_room, faults.is_full = faults.random.choice([(True, False), (False, True), (True, True)])
-        faults.trace.append("fault: no room")
+        faults.trace.append("the disk fills")
         await session.pause(150)
         faults.make_room()
 
