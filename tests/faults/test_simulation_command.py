@@ -9,14 +9,15 @@ from tests.support.simulation import __main__ as command
 from tests.support.simulation.run import Outcome, SimulationError
 from tests.support.simulation.tally import FAULTS, OPERATIONS, OTHER_FAULTS
 
+ORIGINAL = command.PAGE.read_text(encoding="utf-8")
 EVERYTHING = Counter([*OPERATIONS, *FAULTS, *OTHER_FAULTS, *product(OPERATIONS, FAULTS)])
 
 
 @pytest.fixture
 def run(monkeypatch, tmp_path, capsys):
     """Returns the exit status, the output, and the page if it has changed."""
-    before, page = command.PAGE.read_text(encoding="utf-8"), tmp_path / "page.md"
-    page.write_text(before, encoding="utf-8")
+    page = tmp_path / "page.md"
+    page.write_text(ORIGINAL, encoding="utf-8")
     monkeypatch.setattr(command, "PAGE", page)
     monkeypatch.setattr(command, "FULL_RUN_SEEDS", 7)
 
@@ -29,7 +30,7 @@ def run(monkeypatch, tmp_path, capsys):
         monkeypatch.setattr(command, "simulate", simulate)
         status = command.main(["--jobs", "1", *arguments])
         after = page.read_text(encoding="utf-8")
-        return status, capsys.readouterr().out, None if after == before else after
+        return status, capsys.readouterr().out, None if after == ORIGINAL else after
 
     return run
 
@@ -40,6 +41,7 @@ def test_only_a_full_run_writes_its_totals(run):
     assert status == 0
     assert "the seeds 0 to 6 all passed" in page
     assert "| Roll | 7 | 7 | 7 | 7 | 7 | 7 | 7 |" in page
+    assert page.count("<!-- END results -->") == ORIGINAL.count("<!-- END results -->")
 
 
 def test_every_failing_seed_is_listed(run):

@@ -111,7 +111,7 @@ def main(arguments):
         return 1
     if len(seeds) >= FULL_RUN_SEEDS:
         results = f"On {datetime.date.today()}, the seeds {seeds[0]:,} to {seeds[-1]:,} all passed.\n\n{table(totals)}"
-        page, places = _RESULTS.subn(results, PAGE.read_text(encoding="utf-8"))
+        page, places = _RESULTS.subn(results, PAGE.read_text(encoding="utf-8"), count=1)
         assert places == 1, f"{PAGE} has lost the markers of these results"
         PAGE.write_text(page, encoding="utf-8")
     return 0
