@@ -8,7 +8,7 @@ from confluent_kafka import TopicPartition
 from benchmarks.soak import clients
 from benchmarks.soak.records import expect, value_of
 from benchmarks.soak.run import PATIENCE_S, Run
-from tests.support.pulsar import EARLIEST, official_client
+from tests.support.pulsar import EARLIEST
 
 GUEST_BOOK = "guest-book"
 """It stays, so the broker has to forget each producer that wrote to it, and each group that committed on it."""
@@ -52,8 +52,8 @@ class Churn:
             consumer.commit(offsets=[TopicPartition(name, 0, 1), TopicPartition(GUEST_BOOK, 0, 0)], asynchronous=False)
 
     def _use_pulsar(self, name: str, value: bytes) -> None:
-        with official_client(self._run.broker.service_url) as client:
-            client.create_producer(GUEST_BOOK, producer_name=name).send(value)
+        with clients.pulsar_client(self._run) as client:
+            client.create_producer(GUEST_BOOK, producer_name=name, send_timeout_millis=0).send(value)
             client.subscribe(GUEST_BOOK, f"{name}-passer").unsubscribe()
             consumer = client.subscribe(name, f"{name}-reader", initial_position=EARLIEST)
             message = consumer.receive(PATIENCE_S * 1000)

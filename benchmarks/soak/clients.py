@@ -9,6 +9,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks.soak.records import SoakError
 from benchmarks.soak.run import PATIENCE_S, Run
+from tests.support.pulsar import official_client
 
 _LEDGERS_PER_HORIZON = 8
 
@@ -73,6 +74,10 @@ def start_offset(run: Run, topic: str) -> int:
     """Of the first partition: how many of its offsets retention has deleted."""
     with consumer(run, "onlooker") as client:
         return client.get_watermark_offsets(TopicPartition(topic, 0), PATIENCE_S)[0]
+
+
+def pulsar_client(run: Run) -> closing[pulsar.Client]:
+    return official_client(run.broker.service_url, operation_timeout_seconds=PATIENCE_S)
 
 
 def pulsar_messages(client: pulsar.Consumer, goes_on: Callable[[], bool]) -> Iterator[pulsar.Message]:

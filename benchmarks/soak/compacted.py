@@ -40,15 +40,20 @@ class Compacted:
                 self._written = numbers.stop
 
     def _read(self) -> None:
-        while self._run.goes_on(lambda: self._rebuilt_to == self._written):
+        while self._run.goes_on(self._has_rebuilt_all):
             self._run.time_is_up.wait(self._run.plan.horizon_s / 4)
             self._rebuild()
 
+    def _has_rebuilt_all(self) -> bool:
+        """If the last record is a tombstone, compaction may have removed it."""
+        return all(number % _TOMBSTONE_EVERY == 0 for number in range(self._rebuilt_to, self._written))
+
     def _rebuild(self) -> None:
+        """Reads until it has caught up, so that nothing can have outdated the last round before it was read."""
         offsets: set[int] = set()
         end = 0
         with clients.consumer(self._run, "rebuilder", {"enable.partition.eof": True}) as consumer:
-            consumer.assign([TopicPartition(TOPIC, 0, 0)])
+            consumer.assign([start := TopicPartition(TOPIC, 0, 0)])
             for message in clients.messages(consumer, lambda: self._run.goes_on(lambda: False)):
                 offset = message.offset()
                 if offset < end:
@@ -56,6 +61,8 @@ class Compacted:
                 expect((message.value(), message.key()), self._record(offset), f"the record at offset {offset}")
                 offsets.add(offset)
                 end = offset + 1
+                if end == consumer.get_watermark_offsets(start, cached=True)[1]:
+                    break
         if self._run.failures:
             return
         for offset in range(max(end - self._keys, 0), end):

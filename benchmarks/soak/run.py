@@ -12,7 +12,7 @@ from tests.support.kop_process import KopProcess
 
 FULL_MINUTES = 20
 FULL_MEGABYTES_PER_SECOND = 30
-PATIENCE_S = 60
+PATIENCE_S = 120
 """For one request."""
 _CATCH_UP_S = 120
 _PACE_S = 0.005

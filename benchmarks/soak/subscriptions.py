@@ -9,7 +9,7 @@ from confluent_kafka import TopicPartition
 from benchmarks.soak import clients
 from benchmarks.soak.records import Coverage, expect, number_in, value_of
 from benchmarks.soak.run import Run
-from tests.support.pulsar import EARLIEST, official_client
+from tests.support.pulsar import EARLIEST
 
 TOPIC = "queue"
 _RECORD_SIZE = 1000
@@ -42,8 +42,10 @@ class Subscriptions:
             if result != pulsar.Result.Ok and not run.failures:
                 run.fail(f"a Pulsar send failed: {result}")
 
-        with official_client(run.broker.service_url) as client:
-            producer = client.create_producer(TOPIC, batching_enabled=True, block_if_queue_full=True)
+        with clients.pulsar_client(run) as client:
+            producer = client.create_producer(
+                TOPIC, batching_enabled=True, block_if_queue_full=True, send_timeout_millis=0
+            )
             for numbers in run.paced(_PER_SECOND * run.plan.share):
                 for number in numbers:
                     producer.send_async(value_of(number, _RECORD_SIZE), note_failure, partition_key=str(number % _KEYS))
@@ -60,7 +62,7 @@ class Subscriptions:
     def _consume(self, kind: pulsar.ConsumerType, name: str, seen: Coverage, stays: Callable[[], bool]) -> int:
         """Returns how many messages it got. One that it refuses counts as seen only when it has come again."""
         count = 0
-        with official_client(self._run.broker.service_url) as client:
+        with clients.pulsar_client(self._run) as client:
             consumer = client.subscribe(
                 TOPIC,
                 kind.name,

@@ -7,7 +7,7 @@ from confluent_kafka import TopicPartition
 from benchmarks.soak import clients
 from benchmarks.soak.records import expect, number_in, value_of
 from benchmarks.soak.run import PATIENCE_S, Run
-from tests.support.pulsar import EARLIEST, official_client
+from tests.support.pulsar import EARLIEST
 
 TOPIC = "orders"
 _PARTITIONS = 3
@@ -62,7 +62,7 @@ class Transactions:
 
     def _subscribe(self) -> None:
         reached = [0] * _PARTITIONS
-        with official_client(self._run.broker.service_url) as client:
+        with clients.pulsar_client(self._run) as client:
             consumer = client.subscribe(TOPIC, "bookkeeper", initial_position=EARLIEST)
             for message in clients.pulsar_messages(consumer, partial(self._goes_on, reached)):
                 _check(message.data(), message.message_id().partition(), reached)
