@@ -48,7 +48,7 @@ def test_a_group_is_listed_described_moved_and_deleted_as_a_subscription(kop, ap
 
 def test_any_name_can_be_created_once(kop, app):
     topic, name = f"persistent://public/default/{app.topic.name}", "a b+c/../é?%41"
-    kop("subscriptions", "create", topic, name, "--from-earliest")
+    kop("subscriptions", "create", topic, name, "--from-beginning")
     assert "already exists" in kop.refusal("subscriptions", "create", topic, name)
     kop("subscriptions", "create", topic, name, "--if-not-exists")
     listed = kop("subscriptions", "list", topic, "--json").json

@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kop.cli.ledger import directory_options
-from kop.cli.options import CommandError, json_option
+from kop.cli.options import CommandError, directory_options, json_option
 from kop.cli.output import counted, print_json, print_result, print_table, progress, say, time_text
 from kop.errors import ConfigError, DamageError, InUseError
 

@@ -1,32 +1,15 @@
 """`kop ledger`."""
 
-from dataclasses import replace
-from functools import wraps
 from typing import TYPE_CHECKING
 
 import click
 
-from kop.cli.options import NAME, OFFSET, PARTITION, Command, CommandError, json_option
+from kop.cli.options import NAME, OFFSET, PARTITION, CommandError, directory_options, json_option
 
 if TYPE_CHECKING:
     from kop.config import Settings
 
 _partition_option = click.option("-p", "--partition", type=PARTITION, metavar="N", help="Only this partition.")
-
-
-def directory_options(command: Command) -> Command:
-    """Gives the command the broker's `settings`."""
-
-    @click.option("-c", "--config", metavar="FILE", help="The broker's config file, which names its storage.")
-    @click.option("-d", "--data-directory", metavar="DIRECTORY", help="It wins over --config. By default, ./data.")
-    @wraps(command)
-    def with_settings(config: str | None, data_directory: str | None, **others: object) -> None:
-        from kop.config import load_settings
-
-        settings = load_settings(config, {} if data_directory is None else {"dataDirectory": data_directory})
-        command(settings=settings if data_directory is None else replace(settings, metadata_store_url=None), **others)
-
-    return with_settings
 
 
 @click.group()

@@ -23,11 +23,15 @@ def verify_directory(settings: Settings, topic: str | None, index: int | None, a
     directory, names = DataDirectory(settings.data_directory), TopicNames(settings)
     partitions = select(directory, names, topic, index)
     report = without_stale_findings(_check(Survey(directory), partitions), directory)
+    show_report(report, names, as_json)
+    fail_on_damage(report)
+
+
+def show_report(report: Report, names: TopicNames, as_json: bool) -> None:
     if as_json:
         print_json(report_fields(report, names))
     else:
         print_report(report, names)
-    fail_on_damage(report)
 
 
 def fail_on_damage(report: Report) -> None:

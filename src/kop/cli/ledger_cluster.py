@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from kop.cli.ledger_checks import print_report, report_fields
-from kop.cli.ledger_views import print_items, print_ledgers
+from kop.cli.ledger_checks import show_report
+from kop.cli.ledger_views import absence_text, print_items, print_ledgers
 from kop.cli.options import CommandError
-from kop.cli.output import counted, print_json, progress
+from kop.cli.output import counted, progress
 from kop.config import Settings
 from kop.direct.location import Location
 from kop.ledger.chain import LedgerInfo
@@ -18,8 +18,7 @@ from kop.offline.survey import Finding, Report, tally
 def select(survey: ClusterSurvey, names: TopicNames, topic: str | None, index: int | None) -> list[StoredPartition]:
     found = survey.partitions(names, None if topic is None else names.parse(topic), index)
     if not found and (topic, index) != (None, None):
-        what = "" if index is None else f"partition {index} of "
-        raise CommandError(f"{survey.location.where} holds no {what}topic{f' {topic!r}' if topic else ''}.")
+        raise CommandError(absence_text(survey.location.where, topic, index))
     return found
 
 
@@ -44,10 +43,7 @@ def verify_cluster(settings: Settings, topic: str | None, index: int | None, as_
         for partition, ledger in ledgers:
             found = tally(survey.scan(partition, ledger), report, advance)
             report.findings += [Finding(damage, partition, ledger) for damage in found]
-    if as_json:
-        print_json(report_fields(report, names))
-    else:
-        print_report(report, names)
+    show_report(report, names, as_json)
     fail_on_damage(report)
 
 

@@ -35,12 +35,16 @@ def select(directory: DataDirectory, names: TopicNames, topic: str | None, index
     name = None if topic is None else names.parse(topic)
     found = [each for each in directory.partitions if name in (None, each.topic) and index in (None, each.index)]
     if not found and (topic, index) != (None, None) and directory.metadata_is_whole:
-        what = "" if index is None else f"partition {index} of "
         others = {names.shortest(each.topic) for each in directory.partitions}
         meant = suggestion(topic, others) if topic and topic not in others else None
         advice = f" Did you mean {meant!r}?" if meant else ""
-        raise CommandError(f"{str(directory.path)!r} holds no {what}topic{f' {topic!r}' if topic else ''}.{advice}")
+        raise CommandError(absence_text(repr(str(directory.path)), topic, index) + advice)
     return found
+
+
+def absence_text(where: str, topic: str | None, index: int | None) -> str:
+    what = "" if index is None else f"partition {index} of "
+    return f"{where} holds no {what}topic{f' {topic!r}' if topic else ''}."
 
 
 def damage_fields(damage: Damage, partition: StoredPartition | None) -> dict[str, Any]:

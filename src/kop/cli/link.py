@@ -15,6 +15,13 @@ from kop.cli.output import print_json, print_result, print_table, printable
 
 _PATIENT_S = 60  # One attempt to promote includes a last copy of every group.
 _RETRY_S = 0.25
+_PATTERN_KEYS = {
+    "topics": "topics",
+    "exclude_topics": "excludeTopics",
+    "groups": "groups",
+    "exclude_groups": "excludeGroups",
+}
+_RELEASE_VERBS = {"promote": "promote", "failover": "fail over"}
 
 
 def _link_name(text: str) -> str:
@@ -44,9 +51,9 @@ def _link_options(command: Command) -> Command:
     @wraps(command)
     def with_body(source: object, sync_interval_ms: int | None, **others: Any) -> None:
         body = {"source": source, "syncIntervalMs": sync_interval_ms}
-        for key in ("topics", "exclude_topics", "groups", "exclude_groups"):
-            given = others.pop(key)
-            body[key.replace("_t", "T").replace("_g", "G")] = list(filter(None, given)) if given else None
+        for option, key in _PATTERN_KEYS.items():
+            given = others.pop(option)
+            body[key] = list(filter(None, given)) if given else None
         command(body={key: value for key, value in body.items() if value is not None}, **others)
 
     return with_body
@@ -191,7 +198,7 @@ def _release(target: AdminTarget, name: str, how: str, topics: tuple[str, ...], 
     from kop.cli.client.rest import RefusalError, call
 
     target = target._replace(timeout_s=max(target.timeout_s, _PATIENT_S))
-    action, body = f"{how.replace('over', ' over')} the link {name!r}", {"topics": topics} if topics else None
+    action, body = f"{_RELEASE_VERBS[how]} the link {name!r}", {"topics": topics} if topics else None
     deadline = time.monotonic() + wait_s
     while True:
         try:

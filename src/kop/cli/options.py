@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import wraps
 from time import time
@@ -213,6 +214,21 @@ def admin_options(command: Command) -> Command:
         command(target=AdminTarget(admin_url, timeout, credentials), **others)
 
     return with_target
+
+
+def directory_options(command: Command) -> Command:
+    """Gives the command the broker's `settings`."""
+
+    @click.option("-c", "--config", metavar="FILE", help="The broker's config file, which names its storage.")
+    @click.option("-d", "--data-directory", metavar="DIRECTORY", help="It wins over --config. By default, ./data.")
+    @wraps(command)
+    def with_settings(config: str | None, data_directory: str | None, **others: object) -> None:
+        from kop.config import load_settings
+
+        settings = load_settings(config, {} if data_directory is None else {"dataDirectory": data_directory})
+        command(settings=settings if data_directory is None else replace(settings, metadata_store_url=None), **others)
+
+    return with_settings
 
 
 def at_most_one(**options: object) -> int:

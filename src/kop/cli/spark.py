@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 from click.core import ParameterSource
 
-from kop.cli.ledger import directory_options
-from kop.cli.options import NAME, PAIR, Command, Parsed, Target, broker_options, json_option
+from kop.cli.options import NAME, PAIR, Command, Parsed, Target, broker_options, directory_options, json_option
 from kop.cli.output import say
 
 if TYPE_CHECKING:

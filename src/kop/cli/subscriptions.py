@@ -93,18 +93,18 @@ def describe(target: AdminTarget, topic: TopicPath, subscription: str, as_json: 
 
 @subscriptions.command()
 @_subscription_arguments
-@click.option("--from-earliest", is_flag=True, help="Start at the start of each partition, not at its end.")
+@click.option("--from-beginning", is_flag=True, help="Start at the start of each partition, not at its end.")
 @click.option("--if-not-exists", is_flag=True, help="Succeed, and change nothing, if the subscription exists.")
 @json_option
 @admin_options
 def create(
-    target: AdminTarget, topic: TopicPath, subscription: str, from_earliest: bool, if_not_exists: bool, as_json: bool
+    target: AdminTarget, topic: TopicPath, subscription: str, from_beginning: bool, if_not_exists: bool, as_json: bool
 ) -> None:
     """Creates a subscription."""
     from kop.cli.client.rest import attempt
 
     action, tolerated = f"create the subscription {subscription!r}", HTTPStatus.CONFLICT if if_not_exists else None
-    start = _EARLIEST if from_earliest else _LATEST
+    start = _EARLIEST if from_beginning else _LATEST
     created = attempt(target, action, "PUT", *_path(topic, None, subscription), body=start, tolerating=tolerated)
     sentence = (
         f"Created the subscription {subscription!r}." if created else f"The subscription {subscription!r} exists."
