@@ -17,7 +17,9 @@ from kop.spark.streaming import UNSTARTED, StreamPlanner
 from tests.cli.running import Kop
 from tests.support.client import Client, new_topic, unique_name
 from tests.support.cluster import Cluster
+from tests.support.manual import example
 from tests.support.minio import SECRET_KEY
+from tests.support.newcomer import Newcomer
 from tests.support.polling import eventually
 from tests.support.spark import spark_session
 from tests.support.spark_topics import broker_and_client, numbered, options_for, rows_of
@@ -82,6 +84,13 @@ def planned(home, topic, **more):
 
 def ledgers_of(home, topic):
     return Kop("-c", home / "broker.conf")("ledger", "list", topic, "--json").json[0]["ledgers"]
+
+
+def test_the_manuals_query_needs_only_the_address_of_zookeeper(spark, cluster, topic, producer, tmp_path):
+    send(producer, topic, 1, 2)
+    with Newcomer(tmp_path) as user:
+        user.stand_ins |= {"zk:zk1:2181,zk2:2181": cluster.settings["metadataStoreUrl"], "orders": topic}
+        assert numbers_in(eval(user.adapt(example("spark.md", "zk1:2181")), {"spark": spark})) == [1, 2]
 
 
 def test_a_query_holds_all_that_was_acknowledged_while_the_producer_goes_on_unfenced(spark, home, topic, producer):

@@ -17,6 +17,7 @@ from kop.system.clock import Clock
 from tests.support.cluster_peers import java
 from tests.support.core import append, settings_for
 from tests.support.ledger_writing import until
+from tests.support.manual import example
 
 PASSWORD = "sesame:öffne dich"
 
@@ -69,7 +70,9 @@ async def test_a_password_is_refused_until_the_nodes_of_an_open_cluster_are_clos
     with pytest.raises(ConfigError, match="open to every ZooKeeper client") as refusal:
         async with opened(url, "PASSWORD"):
             pass
-    commands = "\n".join([*str(refusal.value).split("`")[1::2], "quit\n"]).encode()
+    advice, shown = str(refusal.value).split("`")[1::2], example("metadata.md", "addauth digest").text
+    assert advice == shown.replace("/kop", metadata_store_url(url).root).splitlines()
+    commands = "\n".join([*advice, "quit\n"]).encode()
     shell = java("org.apache.zookeeper.ZooKeeperMain", "-server", zookeeper.address)
     await asyncio.to_thread(subprocess.run, shell, input=commands, capture_output=True, timeout=150, check=True)
     async with opened(url, "PASSWORD") as store:

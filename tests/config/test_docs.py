@@ -1,28 +1,36 @@
-"""After changing a setting, run `python -m tests.config.test_docs` to rewrite the table in the manual."""
+"""After changing a setting, run `python -m tests.config.test_docs` to rewrite the tables in the manual."""
 
+import inspect
 import re
-from pathlib import Path
 
 from kop.config import Settings, load_settings
 from kop.config.settings import SPECS
+from tests.support.manual import PAGES, ROOT
 
-ROOT = Path(__file__).parents[2]
-MANUAL = ROOT / "docs" / "configuration.md"
-HEADER = "| Key | Default | Meaning |\n|---|---|---|\n"
+MANUAL = PAGES["configuration.md"]
 
 
-def manual_with_current_table():
+def table_of(section):
+    """Its module's docstring, "Settings of ...", gives the heading."""
+    subject = re.match(r"Settings of (?:the )?(.+)\.", inspect.getmodule(section).__doc__)[1]
     rows = ""
-    for spec in SPECS.values():
+    for spec in (SPECS[name] for name in inspect.get_annotations(section)):
         default = ", ".join(f"`{item}`" for item in spec.default.split(",")) if spec.default else "empty"
         rows += f"| `{spec.key}` | {default} | {spec.doc} |\n"
-    text, count = re.subn(re.escape(HEADER) + r"(\|.*\n)*", lambda _: HEADER + rows, MANUAL.read_text())
+    return f"### {subject[0].upper()}{subject[1:]}\n\n| Key | Default | Meaning |\n|---|---|---|\n{rows}"
+
+
+def manual_with_current_tables():
+    tables = "\n".join(map(table_of, reversed(Settings.__bases__)))
+    text, count = re.subn(r"(?s)(?<=<!-- BEGIN settings -->\n).*(?=<!-- END)", lambda _: tables, MANUAL.read_text())
     assert count == 1
     return text
 
 
 def test_the_manual_lists_every_setting():
-    assert MANUAL.read_text() == manual_with_current_table(), __doc__
+    text = MANUAL.read_text()
+    assert text == manual_with_current_tables(), __doc__
+    assert [spec.key for spec in SPECS.values() if f"\n| `{spec.key}` |" not in text] == []
 
 
 def test_the_sample_file_states_the_defaults_and_turns_pulsar_on():
@@ -30,4 +38,4 @@ def test_the_sample_file_states_the_defaults_and_turns_pulsar_on():
 
 
 if __name__ == "__main__":
-    MANUAL.write_text(manual_with_current_table())
+    MANUAL.write_text(manual_with_current_tables())

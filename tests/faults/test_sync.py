@@ -1,6 +1,7 @@
-"""Nothing reveals a write before its sync, and the event loop never waits for one."""
+"""Nothing reveals a write before its sync, and the event loop never waits for one or for a cold read."""
 
 import errno
+import threading
 
 from tests.faults.rig import KAFKA_STORAGE_ERROR, send_produce
 from tests.support.batches import Record, batch, now_ms, read_records
@@ -100,3 +101,19 @@ def test_the_event_loop_never_syncs(rig):
 
     assert rig.disk.syncing_threads
     assert rig.loop_thread not in rig.disk.syncing_threads
+
+
+def test_what_is_not_in_the_page_cache_is_read_on_another_thread(rig, monkeypatch):
+    client = rig.start()
+    topic = client.create_topic()
+    client.append(topic, batch(b"cold"))
+    rig.stop()
+    client = rig.start()
+    assert client.offset_range(topic) == (0, 1)
+    readers, read = set(), rig.disk.read
+    monkeypatch.setattr(rig.disk, "read_cached", lambda *_: None)
+    monkeypatch.setattr(rig.disk, "read", lambda *place: readers.add(threading.current_thread()) or read(*place))
+
+    assert client.read_values(topic) == [b"cold"]
+    assert readers
+    assert rig.loop_thread not in readers

@@ -12,6 +12,7 @@ import re
 import time
 import urllib.request
 from contextlib import closing
+from functools import partial
 from typing import NamedTuple
 
 import confluent_kafka
@@ -24,6 +25,7 @@ from tests.interop.programs import SOURCES, go_program, java, service
 from tests.support.certificates import Authority
 from tests.support.client import Topic, unique_name
 from tests.support.issuer import CLIENT_SECRET, Issuer
+from tests.support.manual import example
 from tests.support.peers import KAFKA_VERSION, SIMPLE_LOGGER, maven_classpath
 from tests.support.polling import eventually
 from tests.support.secured import SCRAM_MECHANISMS, SUPER_USER, add_scram_user, connect_as, secured_settings, token
@@ -254,3 +256,27 @@ def test_kafka_python_logs_in_and_renews_its_login(admin, cases, endless, caplog
     check(admin, cases, {case.topic: kafka_python_round_trip(case, caplog) for case in cases})
     with closing(kafka.KafkaProducer(**kafka_python_settings(endless))) as producer:
         eventually(lambda: producer.send(ENDLESS, b"hello").get(60) and has_renewed(caplog))
+
+
+def test_the_manuals_settings_are_those_that_these_tests_log_in_with():
+    plain = Case("", "", "SASL_SSL", "PLAIN", NAMESPACE, "token:<JWT>")
+    scram = Case("", "", "SASL_SSL", "SCRAM-SHA-512", f"{NAMESPACE}/app", "...")
+    oauth = Case("", "", "SASL_SSL", "OAUTHBEARER", "app", "...", "https://login.example.com/token")
+    for block, settings_of, logins in (
+        (example("security.md", "PlainLoginModule"), java_settings, (plain, scram, oauth)),
+        (example("security.md", "sasl.oauthbearer.method"), confluent_settings, (plain, oauth)),
+    ):
+        common, *paragraphs = (dict(block._replace(text=each).pairs) for each in block.text.split("\n\n"))
+        tested = [{key: value for key, value in settings_of(case).items() if value} for case in logins]
+        assert [common | each for each in paragraphs] == tested
+
+
+def test_the_manuals_kafka_python_producer_logs_in(broker, admin, authority):
+    names = {
+        "KafkaProducer": partial(kafka.KafkaProducer, ssl_cafile=str(authority.certificate)),
+        "servers": broker.listeners["kafka"][PROTOCOLS.index("SASL_SSL")].address,
+        "jwt": token("app"),
+    }
+    exec(example("security.md", "sasl_plain_username").text, names)
+    with closing(names["producer"]) as producer:
+        assert producer.send(admin.create_topic().name, b"hello").get(60).offset == 0

@@ -31,6 +31,7 @@ from tests.support.certificates import Authority
 from tests.support.crossing import KAFKA_RECORDS, PULSAR_RECORDS, producers_on
 from tests.support.error_codes import Error
 from tests.support.group_client import GroupClient
+from tests.support.manual import example
 from tests.support.polling import eventually
 from tests.support.pulsar import BOTH_PROTOCOLS
 from tests.support.secured import SUPER_USER, secured_settings, token
@@ -402,10 +403,7 @@ def test_a_stream_writes_to_a_topic_and_goes_on_from_its_checkpoint(spark, broke
 
 
 def test_the_readme_produces_exports_and_queries(spark, broker, capsys, monkeypatch):
-    blocks = re.findall(r"```(\w+)\n(.*?)```", (Path(__file__).parents[2] / "README.md").read_text(), re.S)
-    (commands,), (code,) = (
-        [text for kind, text in blocks if kind == each and "sales" in text] for each in ("sh", "python")
-    )
+    commands, code = example("README.md", "kop spark export").text, example("README.md", "lake/topic=sales").text
     environment = {
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         "KOP_BOOTSTRAP_SERVER": broker.bootstrap_servers,
@@ -418,3 +416,7 @@ def test_the_readme_produces_exports_and_queries(spark, broker, capsys, monkeypa
     shown = capsys.readouterr().out.replace(" ", "")
     assert '|0|{"item":"book"' in shown
     assert "|book|12.5|" in shown
+    table, _rejected, state = example("spark-jobs.md", "DESTINATION/_kop/state/").text.split()
+    for shape in (table, state):
+        pattern = re.sub("2025-03-01|…", "*", shape).replace("DESTINATION", "lake").replace("orders", "sales")
+        assert list(broker.directory.glob(pattern)), pattern

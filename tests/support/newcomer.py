@@ -90,6 +90,7 @@ class Newcomer(contextlib.ExitStack):
             stderr=subprocess.STDOUT,
             text=True,
             timeout=_TIMEOUT_S,
+            start_new_session=True,  # Without a terminal, prompts for passwords read `stdin`.
         )
         assert finished.returncode == status, finished.stdout
         return finished.stdout
