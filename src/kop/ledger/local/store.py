@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from time import perf_counter
@@ -145,17 +146,13 @@ class LocalLedgerStore:
         if state is None:
             raise LedgerGoneError(f"Ledger {ledger_id} has been deleted.")
         try:
-            frames = await self._file_worker.run(
-                partial(self._files.read, ledger_id, state.length, position, size, at_least_one)
-            )
+            frames = await self._read_file(state, position, size, at_least_one)
         except LedgerGoneError as error:
             if state.deleted:
                 raise
             self._note_damage(state, position)
             raise DamageError(str(error)) from error
-        except DamageError as error:
-            if state.sync_failed:  # The journal still has the bytes, and the file is about to be replaced.
-                raise StorageError(f"Ledger {ledger_id} is being rewritten after a failed sync.") from error
+        except DamageError:
             self._note_damage(state, position)
             raise
         state.header_checked = True
@@ -235,6 +232,16 @@ class LocalLedgerStore:
     def _count_written(self, size: int) -> None:
         self._bytes_since_checkpoint += size
         self._room.count_written(size)
+
+    async def _read_file(self, state: LedgerState, position: int, size: int, at_least_one: bool) -> memoryview:
+        """A sync that fails may drop pages before we hear of it, so damage counts only if no sync is under way."""
+        read = partial(self._files.read, state.ledger_id, state.length, position, size, at_least_one)
+        with suppress(DamageError):
+            return await self._file_worker.run(read)
+        async with state.changing:
+            if state.sync_failed:  # The journal still has the bytes, and the file is about to be replaced.
+                raise StorageError(f"Ledger {state.ledger_id} is being rewritten after a failed sync.")
+            return await self._file_worker.run(read)
 
     async def _sync(self, state: LedgerState, *, seal: bool = False) -> None:
         """Makes what is confirmed durable in the ledger's own file, and only then records it."""
