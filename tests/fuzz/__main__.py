@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import kop
+from benchmarks.pages import write_results
 from tests.fuzz.table import TARGETS
 from tests.fuzz.target import described
 
@@ -19,7 +19,6 @@ STEPS = ("interpreted", "compiled", "compared")
 _ROOT = Path(__file__).parents[2]
 _WORK = _ROOT / "build" / "fuzz"
 _PAGE = _ROOT / "docs" / "reliability.md"
-_RESULTS = re.compile(r"(?<=<!-- BEGIN results: written by `make fuzz` -->\n).*?(?=<!-- END results -->)", re.S)
 
 
 def _options():
@@ -83,9 +82,7 @@ def main():
     counts = {name: [json.loads((_WORK / name / f"{step}.json").read_text()) for step in STEPS] for name in names}
     print(results := table(counts, options.seconds))
     if not options.targets:
-        page, places = _RESULTS.subn(results, _PAGE.read_text())
-        assert places == 1, f"{_PAGE} has no place for the results."
-        _PAGE.write_text(page)
+        write_results(_PAGE, "fuzz", results)
 
 
 if __name__ == "__main__":
