@@ -2,7 +2,6 @@
 
 import datetime
 import os
-import re
 import signal
 import sys
 import time
@@ -12,12 +11,12 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from benchmarks.pages import write_results
 from tests.support.simulation.run import SimulationError, simulate
 from tests.support.simulation.tally import FAULTS, OPERATIONS, OTHER_FAULTS, never_happened
 
 FULL_RUN_SEEDS = 10_000
 PAGE = Path(__file__).parents[3] / "docs" / "reliability.md"
-_RESULTS = re.compile(r"(?<=<!-- BEGIN results: written by `make simulate` -->\n).*?(?=<!-- END results -->)", re.S)
 _PROGRESS_SEEDS = 250
 
 
@@ -111,9 +110,7 @@ def main(arguments):
         return 1
     if len(seeds) >= FULL_RUN_SEEDS:
         results = f"On {datetime.date.today()}, the seeds {seeds[0]:,} to {seeds[-1]:,} all passed.\n\n{table(totals)}"
-        page, places = _RESULTS.subn(results, PAGE.read_text(encoding="utf-8"), count=1)
-        assert places == 1, f"{PAGE} has lost the markers of these results"
-        PAGE.write_text(page, encoding="utf-8")
+        write_results(PAGE, "simulate", results)
     return 0
 
 

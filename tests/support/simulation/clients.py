@@ -93,6 +93,10 @@ class Session:
         self.history.log(topic.id, index).spans(start, end, self.service.clock.now_ms())
         return start, end
 
+    def append(self, partition, data):
+        now_ms = self.service.clock.now_ms()
+        return partition.append(validate_batch(memoryview(bytearray(data)), partition.policy.batch_rules, now_ms))
+
     async def read(self, topic, index, offset, max_bytes):
         """Returns the offset to go on from."""
         cursor = topic.partitions[index].cursor(offset)
@@ -173,7 +177,7 @@ class Producer:
             partition.when_durable(partial(self._answered, session, self._connection, log, offset, sent.values))
 
     def _append(self, session, partition, sent, now_ms):
-        return partition.append(validate_batch(memoryview(bytearray(sent.data)), partition.policy.batch_rules, now_ms))
+        return session.append(partition, sent.data)
 
     def _new_batch(self, random, now_ms):
         values = [Value(self._id, self._sequence + number, now_ms) for number in range(random.randint(1, 3))]

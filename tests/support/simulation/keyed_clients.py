@@ -10,6 +10,7 @@ from kop.errors import StaleProducerEpochError, StorageError, TopicExistsError
 from kop.protocol.kafka.error_codes import ErrorCode
 from kop.records import Record, build_batch
 from kop.records.batch import TRANSACTIONAL
+from tests.support import batches
 from tests.support.committed_reader import CommittedReader, FetchError
 from tests.support.sends import Message, Sender, queue
 from tests.support.simulation.keyed_history import Fate
@@ -28,7 +29,8 @@ _TRY_AGAIN = (
 
 
 def writers(history):
-    return [PlainWriter(history), *(Transactor(history, name, v2=name != "classic") for name in TRANSACTORS)]
+    transactors = [Transactor(history, name, v2=name != "classic") for name in TRANSACTORS]
+    return [PlainWriter(history), RepeatingWriter(history), *transactors]
 
 
 class PlainWriter:
@@ -51,6 +53,47 @@ class PlainWriter:
                 self._history.decided(unit, Fate.COMMITTED)
                 self.acknowledged += 1
                 session.tally.done(APPEND)
+
+
+class RepeatingWriter:
+    """Sends each batch as a new idempotent producer, and sends old ones again, which compaction may have removed."""
+
+    def __init__(self, history):
+        self.acknowledged = 0
+        self._history = history
+        self._stored = []
+
+    async def run(self, session):
+        topic = await session.topic(TOPIC)
+        while True:
+            await session.pause(100)
+            try:
+                repeats = self._stored and session.random.random() < 0.6
+                await (self._repeat(session, topic) if repeats else self._write(session, topic))
+            except StorageError as error:
+                session.refused(error)
+            else:
+                self.acknowledged += 1
+
+    async def _write(self, session, topic):
+        producer = await session.service.producer_ids.next_id(), 0, 0
+        index, unit = session.random.randrange(PARTITIONS), self._history.begin()
+        unit.fate, records = Fate.IN_DOUBT, _new_records(session, self._history)
+        data = batches.batch(
+            *(batches.Record(it.value, it.key, it.headers, it.timestamp) for it in records), producer=producer
+        )
+        offset = session.append(topic.partitions[index], data)
+        _note(self._history, unit, index, records, offset)
+        await topic.partitions[index].durable()
+        self._history.decided(unit, Fate.COMMITTED)
+        self._stored.append((index, data, offset))
+        session.tally.done(APPEND)
+
+    async def _repeat(self, session, topic):
+        index, data, offset = session.random.choice(self._stored)
+        if (again := session.append(topic.partitions[index], data)) != offset:
+            self._history.fail(f"duplicated: the batch at offset {offset} of partition {index} is now at {again} too")
+        await topic.partitions[index].durable()
 
 
 class Transactor:
@@ -142,24 +185,31 @@ class Transactor:
 
 
 def _append(session, history, unit, topic, index, producer=None):
+    partition, records = topic.partitions[index], _new_records(session, history)
+    if producer is not None:
+        first_offset = partition.append(build_batch(records, TRANSACTIONAL, producer))
+    elif session.random.random() < 0.5:
+        first_offset = partition.append(build_batch(records))
+    else:
+        first_offset = queue(partition, _as_pulsar_send(records, records[0].timestamp), deduplicate=False)
+    _note(history, unit, index, records, first_offset)
+
+
+def _new_records(session, history):
     """Each record names its write in a header, since a tombstone has no value to do it with."""
-    random, now_ms = session.random, session.service.clock.now_ms()
-    records = [
+    random = session.random
+    return [
         Record(
             b"%d" % random.randrange(random.choice([3, 20])),
             None if random.random() < 0.25 else b"value",
-            now_ms,
+            session.service.clock.now_ms(),
             ((b"write", b"%d" % number),),
         )
         for number in range(len(history.writes), len(history.writes) + random.randint(1, 3))
     ]
-    partition = topic.partitions[index]
-    if producer is not None:
-        first_offset = partition.append(build_batch(records, TRANSACTIONAL, producer))
-    elif random.random() < 0.5:
-        first_offset = partition.append(build_batch(records))
-    else:
-        first_offset = queue(partition, _as_pulsar_send(records, now_ms), deduplicate=False)
+
+
+def _note(history, unit, index, records, first_offset):
     for offset, record in enumerate(records, first_offset):
         history.written(unit, index, record.key, record.value is None, offset)
 

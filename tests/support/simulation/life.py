@@ -70,7 +70,7 @@ class Life:
 
 
 class LogWatcher(logging.Handler):
-    """The broker logs a traceback only for an error that it did not expect."""
+    """The broker logs a traceback only for an error that it did not expect, and no fault here is damage."""
 
     def __init__(self, trace, history):
         super().__init__(logging.ERROR)
@@ -79,4 +79,5 @@ class LogWatcher(logging.Handler):
 
     def emit(self, record):
         self._trace.append(f"log: {record.getMessage()}")
-        self._history.expect(not record.exc_info, f"the broker logged: {self.format(record)}")
+        if record.exc_info or "damage" in record.getMessage():
+            self._history.violations.append(f"the broker logged: {self.format(record)}")
