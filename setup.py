@@ -4,12 +4,14 @@ import os
 from pathlib import Path
 
 from Cython.Build import cythonize
+from Cython.Compiler import Errors
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import BaseError, CCompilerError
 
 # Cython's helpers go into one module, not into every one, which halves the time to compile.
 SHARED_HELPERS = "kop._cython_helpers"
+Errors.LEVEL = 2  # Below that, Cython warns of `inline` in a .pxd, which is the only place where plain Python can ask.
 
 
 class BuildAllOrNothing(build_ext):

@@ -4,8 +4,9 @@ import random
 
 import pytest
 
-from kop.ledger.entry import EntryHeads, EntryScanner, append_index, gather_payloads
+from kop.ledger.entry import EntryHeads, EntryScanner, gather_payloads
 from kop.ledger.frames import FRAME_HEADER_SIZE, make_frame, verified_size
+from kop.ledger.interceptors import append_index
 from kop.records import Record, iter_records
 from tests.support.core import append, first_partition, running_service
 from tests.support.message_layout import split_body, split_prefix

@@ -6,8 +6,9 @@ import pytest
 
 from kop.errors import DamageError, MalformedError
 from kop.ledger.batches import any_batches, small_batches
-from kop.ledger.entry import EntryHeads, EntryScanner, append_index
+from kop.ledger.entry import EntryHeads, EntryScanner
 from kop.ledger.frames import make_frame
+from kop.ledger.interceptors import append_index
 from kop.records.pulsar.message import ValidMessage
 from kop.records.pulsar.validation import validate_message
 from kop.records.rules import BatchRules

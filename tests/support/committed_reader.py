@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 from kop.protocol.kafka.fetch_pass import FetchPass
 from kop.protocol.kafka.fetch_wire import PartitionRead
+from kop.protocol.kafka.read_ahead import ReadAhead
 from kop.records import iter_records, read_header
 from kop.records.batch import CONTROL, TRANSACTIONAL
 from kop.records.markers import is_commit
@@ -22,7 +23,8 @@ class CommittedReader:
     def __init__(self, service, topic_name, index=0, offset=0):
         self.offset = offset
         self.records = []
-        self._context = SimpleNamespace(service=service, session=service.open_session(ANONYMOUS, None, "127.0.0.1"))
+        session = service.open_session(ANONYMOUS, None, "127.0.0.1")
+        self._context = SimpleNamespace(service=service, session=session, read_ahead=ReadAhead(service.clock))
         self._read = PartitionRead(topic_name, index)
 
     async def fetch(self, max_bytes=2**20):

@@ -38,7 +38,7 @@ class Cursors:
             log.open_ledger.tail.want()
             if log.end_offset != self._waited_at or log.open_ledger is not self._waited_in:
                 self._waited_at, self._waited_in = log.end_offset, log.open_ledger
-                self.rest(log.end_offset, log.open_ledger.info.ledger_id, log.open_ledger.info.length)
+                self.rest(log.end_offset, log.open_ledger.info.ledger_id, log.open_ledger.confirmed_length)
 
     def index_in_memory(self, ledger: LedgerInfo) -> LedgerIndex | None:
         open_ledger = self.log.open_ledger
@@ -123,9 +123,9 @@ class Cursor:
 
     def _ledger(self) -> LedgerInfo | None:
         log = self._log
-        if not log.chain.start_offset <= self.offset <= log.end_offset:
+        if not log.start_offset <= self.offset <= log.end_offset:
             raise OffsetOutOfRangeError(
-                f"Offset {self.offset} is outside the log, from {log.chain.start_offset} to {log.end_offset}."
+                f"Offset {self.offset} is outside the log, from {log.start_offset} to {log.end_offset}."
             )
         if self.offset < log.end_offset:
             return ledger_holding(log.chain.ledgers, self.offset) if self.offset < self._stop_at else None

@@ -6,21 +6,18 @@ In Pulsar's format all from 0x0e01 on is a producer's, so whatever kop relies on
 "payload" of this module is that whole body; in Kafka's format it is the batch.
 """
 
-from collections.abc import Callable
-
 from crc32c import crc32c
 
 from kop.errors import MalformedError
 from kop.formats import PULSAR_ENTRY, check_version
-from kop.records.batch import HEADER_SIZE, LENGTH_COUNTS_FROM, MAGIC, BatchHeader, read_header
-from kop.records.checksums import shifted
+from kop.ledger.interceptors import Interceptor
+from kop.records.batch import CHECKSUMMED_FROM, HEADER_SIZE, LENGTH_COUNTS_FROM, MAGIC, BatchHeader, read_header
+from kop.records.checksums import shifted, short_checksum
+from kop.records.copying import move_bytes
 from kop.records.pulsar.message import ValidMessage
 from kop.records.pulsar.to_kafka import batch_from_message
 from kop.records.pulsar.validation import stored_message
 from kop.records.reader import Reader, Writer
-
-Interceptor = Callable[[Writer, int, int], None]
-"""Adds protobuf fields to BrokerEntryMetadata, given the entry's last offset and the time."""
 
 _GATHER_BELOW = 8192  # A smaller payload costs less to move than to send as a buffer of its own.
 
@@ -28,7 +25,6 @@ _BROKER_METADATA_MAGIC = 0x0E02
 _CHECKSUM_MAGIC = 0x0E01
 
 # Protobuf keys: the field number times 8, plus the wire type.
-_BROKER_TIMESTAMP = 1 << 3
 _INDEX = 2 << 3
 _PUBLISH_TIME = 3 << 3
 _NUM_MESSAGES_IN_BATCH = 11 << 3
@@ -53,14 +49,6 @@ def _put_field(out: Writer, key: int, value: int) -> None:
     out.uvarint(value)
 
 
-def append_broker_timestamp(broker_metadata: Writer, _last_offset: int, now_ms: int) -> None:
-    _put_field(broker_metadata, _BROKER_TIMESTAMP, now_ms)
-
-
-def append_index(broker_metadata: Writer, last_offset: int, _now_ms: int) -> None:
-    _put_field(broker_metadata, _INDEX, last_offset)
-
-
 class EntryHeads:
     """Makes what precedes the payload in an entry. It has one buffer, so it serves one thread."""
 
@@ -68,19 +56,27 @@ class EntryHeads:
         self._interceptors = interceptors
         self._head = Writer()
 
-    def for_kafka_batch(
-        self, batch: memoryview, last_offset: int, span: int, max_timestamp: int, now_ms: int, of_batch: int = -1
-    ) -> bytes:
-        """`event_time` holds the batch's latest timestamp. `of_batch` is the CRC32C of all of it, if that is known."""
+    def for_kafka_batch(self, batch: memoryview, last_offset: int, span: int, max_timestamp: int, now_ms: int) -> bytes:
+        covered_from = self._begin_kafka_entry(last_offset, span, max_timestamp, now_ms)
+        return self._end_kafka_entry(covered_from, len(batch), crc32c(batch))
+
+    def for_valid_batch(self, header: BatchHeader, base_offset: int, leader_epoch: int, now_ms: int) -> bytes:
+        """Goes before `checksummed`, so it ends with the batch's first fields. The batch is not touched."""
+        span = header.last_offset_delta + 1
+        covered_from = self._begin_kafka_entry(base_offset + span - 1, span, header.max_timestamp, now_ms)
+        _put_place(self._head, header, base_offset, leader_epoch)
+        return self._end_kafka_entry(covered_from, header.size - CHECKSUMMED_FROM, header.checksum)
+
+    def _begin_kafka_entry(self, last_offset: int, span: int, max_timestamp: int, now_ms: int) -> int:
+        """Returns where the entry's checksum starts to count. `event_time` holds the batch's latest timestamp."""
         head = self._head
         head.size = 0
         head.integer(_BROKER_METADATA_MAGIC, 2)
         size_at = head.reserve(4)
-        for intercept in self._interceptors:
-            intercept(head, last_offset, now_ms)
+        self._intercept(last_offset, now_ms)
         head.integer_at(size_at, head.size - size_at - 4, 4)
         head.integer(_CHECKSUM_MAGIC, 2)
-        checksum_at, size_at = head.reserve(4), head.reserve(4)
+        size_at = head.reserve(8) + 4
         head.raw(_NO_PRODUCER)
         _put_field(head, _PUBLISH_TIME, now_ms)
         head.raw(_KAFKA_FORMAT_PROPERTY)
@@ -88,10 +84,17 @@ class EntryHeads:
         if max_timestamp >= 0:
             _put_field(head, _EVENT_TIME, max_timestamp)
         head.integer_at(size_at, head.size - size_at - 4, 4)
-        checksum = crc32c(head.copy(size_at))
-        checksum = crc32c(batch, checksum) if of_batch < 0 else shifted(checksum, len(batch)) ^ of_batch
-        head.integer_at(checksum_at, checksum, 4)
+        return size_at
+
+    def _end_kafka_entry(self, covered_from: int, rest_size: int, rest_checksum: int) -> bytes:
+        head = self._head
+        checksum = shifted(short_checksum(head.copy(covered_from), 0), rest_size) ^ rest_checksum
+        head.integer_at(covered_from - 4, checksum, 4)
         return head.copy(0)
+
+    def _intercept(self, last_offset: int, now_ms: int) -> None:
+        for interceptor in self._interceptors:
+            interceptor.add_fields(self._head, last_offset, now_ms)
 
     def for_message(self, message: ValidMessage, last_offset: int, span: int, leader_epoch: int, now_ms: int) -> bytes:
         """Goes before `message.body`. The message's own offsets are the last ones of the span."""
@@ -100,8 +103,7 @@ class EntryHeads:
         head.integer(_BROKER_METADATA_MAGIC, 2)
         size_at = head.reserve(4)
         _put_field(head, _PULSAR_FORMAT_VERSION, _VERSION)
-        for intercept in self._interceptors:
-            intercept(head, last_offset, now_ms)
+        self._intercept(last_offset, now_ms)
         _put_field(head, _SPAN, span)
         _put_field(head, _APPEND_TIME, now_ms)
         _put_field(head, _FLAGS, message.flags)
@@ -113,12 +115,17 @@ class EntryHeads:
         return head.copy(0)
 
 
-def _put_header(out: Writer, header: BatchHeader, base_offset: int, leader_epoch: int) -> None:
+def _put_place(out: Writer, header: BatchHeader, base_offset: int, leader_epoch: int) -> None:
+    """The fields of a batch header that its checksum leaves out."""
     out.integer(base_offset, 8)
     out.integer(header.size - LENGTH_COUNTS_FROM, 4)
     out.integer(leader_epoch, 4)
     out.integer(MAGIC, 1)
     out.integer(header.checksum, 4)
+
+
+def _put_header(out: Writer, header: BatchHeader, base_offset: int, leader_epoch: int) -> None:
+    _put_place(out, header, base_offset, leader_epoch)
     out.integer(header.attributes, 2)
     out.integer(header.last_offset_delta, 4)
     out.integer(header.base_timestamp, 8)
@@ -334,7 +341,7 @@ def gather_payloads(frames: memoryview, gathered: list[memoryview]) -> int:
     while entries.next_payload():
         size = entries.frame_end - entries.payload_start
         if size < _GATHER_BELOW and start < end:
-            target[end : end + size] = target[entries.payload_start : entries.frame_end]
+            move_bytes(target, end, entries.payload_start, size)
             end += size
         else:
             if start < end:

@@ -4,15 +4,13 @@ The checksum starts from the ledger id and the frame's position. So a frame that
 such as a misdirected write or a copy inside a record's value, fails like any other damage.
 """
 
-from struct import Struct
-
 from crc32c import crc32c
 
-from kop.records.checksums import extended, shifted
+from kop.records.checksums import extended, shifted, short_checksum
+from kop.records.copying import joined
 from kop.records.reader import Reader
 
 FRAME_HEADER_SIZE = 8
-_pack_header = Struct(">II").pack
 
 
 def _seed(ledger_id: int, position: int) -> int:
@@ -21,9 +19,20 @@ def _seed(ledger_id: int, position: int) -> int:
 
 def make_frame(ledger_id: int, position: int, head: bytes, payload: memoryview, payload_checksum: int = -1) -> bytes:
     """A caller that has the payload's CRC32C saves a pass over it."""
-    checksum = crc32c(head, _seed(ledger_id, position))
-    checksum = crc32c(payload, checksum) if payload_checksum < 0 else shifted(checksum, len(payload)) ^ payload_checksum
-    return b"".join((_pack_header(len(head) + len(payload), checksum), head, payload))
+    checksum = _frame_checksum(ledger_id, position, head, payload, payload_checksum)
+    return joined(len(head) + len(payload), checksum, head, payload)
+
+
+def frame_start(ledger_id: int, position: int, head: bytes, payload: memoryview, payload_checksum: int) -> bytes:
+    """The frame up to its payload."""
+    checksum = _frame_checksum(ledger_id, position, head, payload, payload_checksum)
+    return joined(len(head) + len(payload), checksum, head, payload[:0])
+
+
+def _frame_checksum(ledger_id: int, position: int, head: bytes, payload: memoryview, payload_checksum: int) -> int:
+    if payload_checksum < 0:
+        payload_checksum = crc32c(payload)
+    return shifted(short_checksum(head, _seed(ledger_id, position)), len(payload)) ^ payload_checksum
 
 
 def first_frame_size(frames: memoryview) -> int:

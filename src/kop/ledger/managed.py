@@ -14,11 +14,11 @@ from kop.ledger.offload.pending import record_removals
 from kop.ledger.open_ledger import OpenLedger
 from kop.ledger.sketches import sketch_key, stored_sketch
 from kop.ledger.store import LedgerWriter, WriteListener
+from kop.ledger.waiters import Waiter, Waiters
 from kop.metadata.store import ABSENT
 from kop.records.pulsar.message import ValidMessage
+from kop.records.validation import ValidBatch
 from kop.system.worker import settle
-
-Waiter = Callable[[StorageError | None], None]
 
 
 class LogListener(Protocol):
@@ -40,7 +40,7 @@ class ManagedLedger:
     ) -> None:
         self.name = name
         self.context = context
-        self.chain = chain
+        self._take_chain(chain)
         self.end_offset = chain.end_offset
         """Everything before it is durable, and nothing from it on can be read."""
         self.next_offset = chain.end_offset
@@ -53,7 +53,7 @@ class ManagedLedger:
         self._is_ours = is_ours
         self._writable: OpenLedger | None = None  # None between ledgers, when appends wait in the backlog.
         self._backlog: deque[tuple[bytes, memoryview, int, int, int, int, int]] = deque()
-        self._waiters: deque[tuple[int, Waiter]] = deque()
+        self._waiters = Waiters()
         self._changing_chain = asyncio.Lock()
         self._rolling = False
         self._unconfirmed_bytes = 0
@@ -105,31 +105,32 @@ class ManagedLedger:
         if self.open_ledger is not None:
             self.open_ledger.set_rollover(rollover)
 
-    def append(self, payload: memoryview, span: int, timestamp: int, now_ms: int, checksum: int = -1) -> None:
-        """Queues a copy of a Kafka batch, as an entry that takes `span` offsets from `next_offset` on.
+    def append(self, payload: memoryview, span: int, timestamp: int, now_ms: int) -> None:
+        """Queues a copy of a Kafka batch, as it is, in an entry that takes `span` offsets from `next_offset` on."""
+        head = self._entry_heads.for_kafka_batch(payload, self.next_offset + span - 1, span, timestamp, now_ms)
+        self._append_entry(head, payload, -1, span, timestamp, now_ms)
 
-        A caller that has the CRC32C of the whole batch saves two passes over it.
-        """
-        last_offset = self.next_offset + span - 1
-        head = self._entry_heads.for_kafka_batch(payload, last_offset, span, timestamp, now_ms, checksum)
-        self.append_entry(head, payload, span, timestamp, now_ms, checksum)
+    def append_batch(self, valid: ValidBatch, now_ms: int) -> None:
+        """As `append`, but the copy gets `next_offset` and the epoch, and no checksum needs a pass over it."""
+        header = valid.header
+        head = self._entry_heads.for_valid_batch(header, self.next_offset, self.epoch, now_ms)
+        span = header.last_offset_delta + 1
+        self._append_entry(head, valid.checksummed, header.checksum, span, header.max_timestamp, now_ms)
 
     def append_message(self, message: ValidMessage, now_ms: int, gap: int = 0) -> None:
         """As `append`, for an entry of Pulsar's format. Its span also covers a gap of so many offsets before it."""
         span = gap + message.header.last_offset_delta + 1
-        head = self._entry_heads.for_message(message, self.next_offset + span - 1, span, self.chain.epoch, now_ms)
-        self.append_entry(head, message.body, span, message.header.max_timestamp, now_ms, message.checksum)
+        head = self._entry_heads.for_message(message, self.next_offset + span - 1, span, self.epoch, now_ms)
+        self._append_entry(head, message.body, message.checksum, span, message.header.max_timestamp, now_ms)
 
-    def append_entry(
-        self, head: bytes, payload: memoryview, span: int, timestamp: int, now_ms: int, checksum: int = -1
+    def _append_entry(
+        self, head: bytes, payload: memoryview, checksum: int, span: int, timestamp: int, now_ms: int
     ) -> None:
-        """The head must have been made for the offsets from `next_offset` on."""
         if self.error is not None:
             raise StorageError(str(self.error))
         offset = self.next_offset
         self.next_offset = offset + span
-        self._unconfirmed_bytes += len(payload)
-        self.context.unconfirmed_bytes += len(payload)
+        self._count_unconfirmed(len(payload))
         ledger = self._writable
         if ledger is None:
             self._backlog.append((head, memoryview(bytes(payload)), checksum, offset, span, timestamp, now_ms))
@@ -146,7 +147,7 @@ class ManagedLedger:
         if self.error is not None or self.end_offset == self.next_offset:
             waiter(self.error)
         else:
-            self._waiters.append((self.next_offset, waiter))
+            self._waiters.add(self.next_offset, waiter)
 
     async def durable(self) -> None:
         outcome: asyncio.Future[StorageError | None] = asyncio.get_running_loop().create_future()
@@ -234,11 +235,9 @@ class ManagedLedger:
         if ledger is None or self.error is not None:
             return
         size = ledger.confirm(length)
-        self.end_offset = end_offset = ledger.info.end_offset
-        self._count_settled(min(size, self._unconfirmed_bytes))  # A frame is a little larger than its payload.
-        waiters = self._waiters
-        while waiters and waiters[0][0] <= end_offset:
-            waiters.popleft()[1](None)
+        self.end_offset = ledger.end_offset
+        self._count_unconfirmed(-min(size, self._unconfirmed_bytes))  # A frame is a little larger than its payload.
+        self._waiters.settle(self.end_offset, None)
         if self.listener is not None:
             self.listener.grew(size)
 
@@ -248,21 +247,20 @@ class ManagedLedger:
         self.error = error
         self._writable = None
         self._backlog.clear()
-        self._count_settled(self._unconfirmed_bytes)
+        self._count_unconfirmed(-self._unconfirmed_bytes)
         if self.open_ledger is not None:
             self.open_ledger.tail.close()
         if self.listener is not None:
             self.listener.failed(error)
-        while self._waiters:
-            self._waiters.popleft()[1](error)
+        self._waiters.settle(self.next_offset, error)
 
     def _check_is_ours(self) -> None:
         if self._is_ours is not None and not self._is_ours():
             self.failed(NotOwnerError())
 
-    def _count_settled(self, size: int) -> None:
-        self._unconfirmed_bytes -= size
-        self.context.unconfirmed_bytes -= size
+    def _count_unconfirmed(self, size: int) -> None:
+        self._unconfirmed_bytes += size
+        self.context.unconfirmed_bytes += size
 
     def _start_rolling(self) -> None:
         if not self._rolling:
@@ -295,7 +293,7 @@ class ManagedLedger:
     async def _start_ledger(self) -> None:
         writer = await self.context.store.create(self.name, self)
         now_ms = self.context.clock.now_ms()
-        info = LedgerInfo(writer.ledger_id, self.chain.epoch, self.end_offset, self.end_offset, created_ms=now_ms)
+        info = LedgerInfo(writer.ledger_id, self.epoch, self.end_offset, self.end_offset, created_ms=now_ms)
         await self._store_chain(replace(self.chain, ledgers=(*self.chain.ledgers, info)))
         self._raise_if_failed()
         self.open_ledger = ledger = OpenLedger(writer, info, self._rollover, self.context)
@@ -336,11 +334,15 @@ class ManagedLedger:
         except VersionConflictError as conflict:
             raise FencedError("Another writer has taken the log over.") from conflict
         self.context.follow(self.chain.ledgers, chain.ledgers)
-        self.chain = chain
+        self._take_chain(chain)
         if chain.start_offset > self.end_offset:
             self.end_offset = self.next_offset = chain.start_offset
         if self.listener is not None:
             self.listener.chain_changed()
+
+    def _take_chain(self, chain: Chain) -> None:
+        self.chain = chain
+        self.epoch, self.start_offset = chain.epoch, chain.start_offset  # Compiled code reads these without a call.
 
     def _raise_if_failed(self) -> None:
         self._check_is_ours()

@@ -1,14 +1,22 @@
 """The one ledger of a log that takes writes."""
 
-from collections import deque
-
 from kop.ledger.chain import LedgerInfo
 from kop.ledger.context import LedgerContext, Rollover
+from kop.ledger.frames import FRAME_HEADER_SIZE
 from kop.ledger.index import LedgerIndex
 from kop.ledger.store import LedgerWriter
 from kop.ledger.tail_cache import TailCache
 
 _QUICK_TO_SEAL_BYTES = 8 * 1024 * 1024
+
+
+class _Mark:
+    """What the ledger will be once an entry is confirmed."""
+
+    length: int
+    end_offset: int
+    max_timestamp: int
+    append_ms: int
 
 
 class OpenLedger:
@@ -24,7 +32,10 @@ class OpenLedger:
         self._entries = 0
         self._full = False
         self._max_timestamp = -1
-        self._unconfirmed: deque[tuple[int, int, int, int]] = deque()
+        self._unconfirmed: list[_Mark] = []
+        self._next_point_at = self.index.next_point_at
+        self.end_offset, self.confirmed_length = info.end_offset, info.length
+        """As in `info`."""
 
     def set_rollover(self, rollover: Rollover) -> None:
         self._max_bytes, self._max_entries = rollover.max_bytes, rollover.max_entries
@@ -34,26 +45,33 @@ class OpenLedger:
         self, head: bytes, payload: memoryview, checksum: int, offset: int, span: int, timestamp: int, now_ms: int
     ) -> None:
         position = self._length
-        if position >= self.index.next_point_at:
+        if position >= self._next_point_at:
             self.index.add_point(offset, position, self._max_timestamp)
+            self._next_point_at = self.index.next_point_at
         frame = self._write(head, payload, checksum)
         if self.tail.filling:
             self.tail.add(position, frame)
         if timestamp > self._max_timestamp:
             self._max_timestamp = timestamp
         self._entries += 1
-        self._length = position + len(frame)
-        self._unconfirmed.append((self._length, offset + span, self._max_timestamp, now_ms))
+        self._length = position + FRAME_HEADER_SIZE + len(head) + len(payload)
+        mark = _Mark.__new__(_Mark)
+        mark.length, mark.end_offset = self._length, offset + span
+        mark.max_timestamp, mark.append_ms = self._max_timestamp, now_ms
+        self._unconfirmed.append(mark)
 
     def confirm(self, length: int) -> int:
         """Returns how many more bytes that confirms."""
-        info = self.info
-        confirmed = before = info.length
-        while confirmed < length:
-            last = self._unconfirmed.popleft()
-            confirmed = last[0]
-        if confirmed > before:
-            info.length, info.end_offset, info.max_timestamp, info.last_append_ms = last
+        before, count = self.confirmed_length, 0
+        while self.confirmed_length < length:
+            mark = self._unconfirmed[count]
+            self.confirmed_length, self.end_offset = mark.length, mark.end_offset
+            count += 1
+        if count:
+            info = self.info
+            info.length, info.end_offset = mark.length, mark.end_offset
+            info.max_timestamp, info.last_append_ms = mark.max_timestamp, mark.append_ms
+            del self._unconfirmed[:count]
         return length - before
 
     @property

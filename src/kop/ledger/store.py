@@ -28,8 +28,11 @@ class LedgerWriter(Protocol):
     @property
     def ledger_id(self) -> int: ...
 
-    def append(self, head: bytes, payload: memoryview, payload_checksum: int = -1) -> bytes:
-        """Queues a copy of the entry `head + payload`, and returns its frame. The CRC32C is -1 if it is not known."""
+    def append(self, head: bytes, payload: memoryview, payload_checksum: int = -1) -> bytes | None:
+        """Queues the entry `head + payload`, whose payload's CRC32C is -1 if it is not known. It keeps no view.
+
+        Returns the frame, unless it has written the entry without making one.
+        """
 
     async def prepare_to_seal(self) -> None:
         """Does the slow part of sealing while appends go on."""

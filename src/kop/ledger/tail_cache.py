@@ -33,7 +33,11 @@ class TailCache:
             self.filling = True
             self._caches.in_use.add(self)
 
-    def add(self, position: int, frame: bytes) -> None:
+    def add(self, position: int, frame: bytes | None) -> None:
+        """What it holds has no gaps, so it starts again after a frame that it was not given."""
+        if frame is None:
+            self._drop(len(self._bytes))
+            return
         excess = max(len(self._bytes) - _MAX_BYTES_PER_LEDGER, -self._caches.free_bytes) + len(frame)
         if excess > len(self._bytes):
             self._drop(len(self._bytes))

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from kop.ledger.chain import LedgerInfo
-from kop.ledger.entry import EntryHeads, append_broker_timestamp, append_index
+from kop.ledger.entry import EntryHeads
 from kop.ledger.frames import FRAME_HEADER_SIZE, make_frame
 from kop.ledger.index import IndexBuilder, LedgerIndex
+from kop.ledger.interceptors import append_broker_timestamp, append_index
 from kop.ledger.local.files import LEDGER_HEADER_SIZE
 from kop.offline.damage import Damage
 from kop.offline.directory import DataDirectory

@@ -20,7 +20,8 @@ from kop.errors import (
 from kop.ledger.catalog import AbortedRange
 from kop.ledger.context import LedgerContext
 from kop.ledger.cursor import NO_STOP, Cursor, Cursors
-from kop.ledger.managed import ManagedLedger, Waiter
+from kop.ledger.managed import ManagedLedger
+from kop.ledger.waiters import Waiter
 from kop.partition.compaction import Compactor
 from kop.partition.deduplication import DUPLICATE, Interruptions
 from kop.partition.loading import Loader
@@ -28,7 +29,7 @@ from kop.partition.policy import PartitionPolicy
 from kop.partition.producers import FirstAttempts
 from kop.partition.snapshots import PartitionState, delete_snapshot
 from kop.partition.upkeep import keep_up, trim
-from kop.records.batch import TRANSACTIONAL, BatchHeader, place_batch, placed_checksum
+from kop.records.batch import TRANSACTIONAL, BatchHeader, place_batch
 from kop.records.markers import Marker, build_marker
 from kop.records.pulsar.from_kafka import message_from_batch
 from kop.records.pulsar.message import ValidMessage
@@ -55,7 +56,7 @@ class Partition:
         on_change: Callable[["Partition"], None],
     ) -> None:
         self.label = label
-        self.policy = policy
+        self._take_policy(policy)
         self.is_owned = False
         self.loading: asyncio.Future[None] | None = None
         """Set until the first attempt to load has ended. Requests wait for it; they do not wait for a reload."""
@@ -74,7 +75,6 @@ class Partition:
         self._writable: tuple[ManagedLedger, PartitionState] | None = None
         self._first_attempts = FirstAttempts()
         self._interruptions = Interruptions(policy.deduplication.max_producers)
-        self._converts = policy.stores_pulsar_format
         self._reported: set[str] = set()
         self._loader: Loader | None = None
         self._has_lease: Callable[[], bool] | None = None
@@ -89,29 +89,30 @@ class Partition:
     @property
     def cursors(self) -> Cursors:
         """Raises if there is nothing to read from."""
-        return self._readable()
+        return self.readable()
 
-    def _readable(self) -> Cursors:
+    def readable(self) -> Cursors:
+        """As `cursors`, for compiled callers."""
         if self._cursors is None:
             raise self._refusal()
         return self._cursors
 
     @property
     def log(self) -> ManagedLedger:
-        return self._readable().log
+        return self.readable().log
 
     @property
     def leader_epoch(self) -> int:
-        return self._readable().log.chain.epoch
+        return self.readable().log.epoch
 
     @property
     def start_offset(self) -> int:
-        return self._readable().log.chain.start_offset
+        return self.readable().log.start_offset
 
     @property
     def end_offset(self) -> int:
         """The high watermark: all before it is durable."""
-        return self._readable().log.end_offset
+        return self.readable().log.end_offset
 
     @property
     def state(self) -> PartitionState:
@@ -125,7 +126,7 @@ class Partition:
         return self.readable_end(True)
 
     def readable_end(self, committed_only: bool) -> int:
-        managed = self._readable().log
+        managed = self.readable().log
         if not committed_only or self._state is None or not self._state.transactions.unstable:
             return managed.end_offset
         return max(self._state.transactions.stable_offset(managed.end_offset), managed.chain.start_offset)
@@ -138,12 +139,18 @@ class Partition:
         return self.state.transactions.aborted_between(max(start_offset, self.log.chain.clean_offset), end_offset)
 
     def cursor(self, offset: int, stop_at: int = NO_STOP) -> Cursor:
-        return self._readable().at(offset, stop_at)
+        return self.readable().at(offset, stop_at)
 
     def set_policy(self, policy: PartitionPolicy) -> None:
-        self.policy, self._converts = policy, policy.stores_pulsar_format
+        self._take_policy(policy)
         if self._cursors is not None:
             self._cursors.log.set_rollover(policy.rollover)
+
+    def _take_policy(self, policy: PartitionPolicy) -> None:
+        """Compiled code reads the copies without a call."""
+        self.policy, self.batch_rules = policy, policy.batch_rules
+        self._converts, self._uses_reserve = policy.stores_pulsar_format, policy.uses_reserve
+        self.quick_inflate_limit = policy.quick_inflate_limit
 
     async def loaded(self) -> None:
         if self.loading is not None:
@@ -159,12 +166,12 @@ class Partition:
     def append(self, valid: ValidBatch, now_ms: int | None = None) -> int:
         """Queues the batch, unless it is a duplicate, and returns its base offset.
 
-        Nobody may learn that offset before `when_durable` reports success. The batch is modified, and then copied.
+        Nobody may learn that offset before `when_durable` reports success. The batch is copied.
         For a transactional batch, the caller has made sure that the partition is enrolled in the transaction.
         """
         header = valid.header
         size = self._context.unconfirmed_bytes + header.size
-        if self._writable is None or not self._has_room(size, self.policy.uses_reserve):
+        if self._writable is None or not self._has_room(size, self._uses_reserve):
             self.expect_retry(header)
             raise self._refusal()
         managed, state = self._writable
@@ -176,7 +183,7 @@ class Partition:
             return stored_at
         if state.transactions.open and not header.has(TRANSACTIONAL):
             state.transactions.check_outside(header.producer_id)
-        if header.producer_id in state.producers.by_id:
+        if state.producers.find(header.producer_id) is not None:
             return self._append(managed, state, valid, None, now_ms)
         self._first_attempts.check(header)
         base_offset = self._append(managed, state, valid, None, now_ms)
@@ -196,7 +203,7 @@ class Partition:
         """
         note_outcome = partial(self._interruptions.note, valid.producer_name, valid.sequence_id, valid.chunk_id)
         size = self._context.unconfirmed_bytes + len(valid.body)
-        if self._writable is None or not self._has_room(size, self.policy.uses_reserve):
+        if self._writable is None or not self._has_room(size, self._uses_reserve):
             note_outcome(refusal := self._refusal())
             raise refusal
         managed, state = self._writable
@@ -253,18 +260,12 @@ class Partition:
         managed, state = self._writable
         gap, now_ms = header.base_offset - managed.next_offset, self._context.clock.now_ms()
         assert gap >= 0, "a copy never overwrites"
-        place_batch(batch, header.base_offset, managed.chain.epoch)
+        place_batch(batch, header.base_offset, managed.epoch)
         if self._converts and header.record_count:
             managed.append_message(message_from_batch(batch, now_ms), now_ms, gap)
         else:
             managed.append(batch, gap + header.last_offset_delta + 1, header.max_timestamp, now_ms)
-        if marker is None:
-            self.bytes_in += header.size
-            self.records_in += header.record_count
-        if header.producer_id >= 0 and (ended := state.apply(header, marker, header.base_offset, now_ms)) is not None:
-            managed.when_durable(partial(self._stabilize, state, ended))
-        if state.count_bytes(header.size):
-            self._context.tasks.start(self._snapshot(state))
+        self._appended(managed, state, header, marker, header.base_offset, now_ms)
 
     async def skip_to(self, offset: int) -> None:
         """Deletes every record, and goes on from an offset past the end. Nothing may be appended meanwhile."""
@@ -281,23 +282,30 @@ class Partition:
     def _append(
         self, managed: ManagedLedger, state: PartitionState, valid: ValidBatch, marker: Marker | None, now_ms: int
     ) -> int:
-        header, batch = valid.header, valid.batch
         base_offset = managed.next_offset
-        span, timestamp = header.last_offset_delta + 1, header.max_timestamp
-        epoch = managed.chain.epoch
-        place_batch(batch, base_offset, epoch)
         if self._converts:
-            managed.append_message(message_from_batch(batch, now_ms), now_ms)
+            managed.append_message(valid.converted or message_from_batch(valid.batch, now_ms), now_ms)
         else:
-            managed.append(batch, span, timestamp, now_ms, placed_checksum(header, base_offset, epoch))
+            managed.append_batch(valid, now_ms)
+        self._appended(managed, state, valid.header, marker, base_offset, now_ms)
+        return base_offset
+
+    def _appended(
+        self,
+        managed: ManagedLedger,
+        state: PartitionState,
+        header: BatchHeader,
+        marker: Marker | None,
+        base_offset: int,
+        now_ms: int,
+    ) -> None:
         if marker is None:
             self.bytes_in += header.size
-            self.records_in += span
+            self.records_in += header.record_count
         if header.producer_id >= 0 and (ended := state.apply(header, marker, base_offset, now_ms)) is not None:
             managed.when_durable(partial(self._stabilize, state, ended))
         if state.count_bytes(header.size):
             self._context.tasks.start(self._snapshot(state))
-        return base_offset
 
     def _stabilize(self, state: PartitionState, first_offset: int, error: StorageError | None) -> None:
         if error is None:

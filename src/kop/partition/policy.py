@@ -8,6 +8,8 @@ from kop.ledger.offload.policy import OffloadPolicy
 from kop.partition.retention import Retention
 from kop.records.rules import BatchRules
 
+_QUICK_TO_CHECK, _QUICK_TO_COMPRESS = 4 * 1024 * 1024, 512 * 1024
+
 
 @dataclass(frozen=True, slots=True)
 class Compaction:
@@ -42,3 +44,9 @@ class PartitionPolicy:
     uses_reserve: bool = False
     """Whether appends go on when the disk is nearly full, as consumers' commits must."""
     offload: OffloadPolicy | None = None
+
+    @property
+    def quick_inflate_limit(self) -> int:
+        """A batch that inflates further would hold the event loop too long, and is validated on a thread."""
+        compresses = self.stores_pulsar_format or self.batch_rules.codec is not None
+        return min(self.batch_rules.max_inflated_size, _QUICK_TO_COMPRESS if compresses else _QUICK_TO_CHECK)

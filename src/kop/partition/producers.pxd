@@ -18,9 +18,13 @@ cdef class Producer:
 cdef class Producers:
     cdef readonly object by_id
     cdef public object spared
+    cdef Producer _latest
+    cdef long long _latest_id
+
+    cpdef Producer find(self, long long producer_id)
 
     @cython.locals(producer=Producer, sequence=cython.longlong, expected=cython.longlong, is_same_epoch=bint)
     cpdef check(self, BatchHeader header)
 
     @cython.locals(producer=Producer)
-    cpdef Producer record(self, BatchHeader header, base_offset, now_ms)
+    cpdef Producer record(self, BatchHeader header, long long base_offset, long long now_ms)

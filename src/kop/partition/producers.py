@@ -25,9 +25,8 @@ class Producer:
         self.last_timestamp = -1
         self.coordinator_epoch = -1
         self.last_marker_offset = -1  # Not in snapshots: it only has to last while a request waits.
-        self.batches: list[
-            tuple[int, int, int]
-        ] = []  # First sequence, last offset delta and base offset, oldest first.
+        self.batches: list[tuple[int, int, int]] = []
+        """First sequence, last offset delta and base offset, oldest first."""
 
     def last_sequence(self) -> int:
         if not self.batches:
@@ -40,13 +39,18 @@ class Producers:
     def __init__(self) -> None:
         self.by_id: OrderedDict[int, Producer] = OrderedDict()  # Longest silent first.
         self.spared: Container[int] = ()  # Those with a transaction open are never forgotten.
+        self._latest: Producer | None = None  # The last of `by_id`, which is usually the next to write too.
+        self._latest_id = -1
 
     def __contains__(self, producer_id: int) -> bool:
         return producer_id in self.by_id
 
+    def find(self, producer_id: int) -> Producer | None:
+        return self._latest if producer_id == self._latest_id else self.by_id.get(producer_id)
+
     def check(self, header: BatchHeader) -> int | None:
         """Returns the base offset that the batch already has, or None if it is the producer's next."""
-        producer = self.by_id.get(header.producer_id)
+        producer = self.find(header.producer_id)
         if producer is None:
             return None  # Any sequence will do: the producer may have been forgotten.
         if header.producer_epoch < producer.epoch:
@@ -64,7 +68,7 @@ class Producers:
         raise _out_of_order(header, expected)
 
     def record(self, header: BatchHeader, base_offset: int, now_ms: int) -> Producer:
-        producer = self.by_id.get(header.producer_id)
+        producer = self.find(header.producer_id)
         if producer is None:
             producer = self.by_id[header.producer_id] = Producer(header.producer_epoch)
             if len(self.by_id) > MAX_PRODUCERS:
@@ -76,11 +80,14 @@ class Producers:
             producer.batches.append((header.base_sequence, header.last_offset_delta, base_offset))
             if len(producer.batches) > _REMEMBERED_BATCHES:
                 del producer.batches[0]
-        self.by_id.move_to_end(header.producer_id)
+        if producer is not self._latest:
+            self.by_id.move_to_end(header.producer_id)
+            self._latest, self._latest_id = producer, header.producer_id
         return producer
 
     def expire(self, silent_since_ms: int) -> None:
         """Goes by the broker's clock, never by the timestamps that clients send."""
+        self._latest, self._latest_id = None, -1
         silent = []
         for producer_id, producer in self.by_id.items():
             if producer.last_write_ms >= silent_since_ms:

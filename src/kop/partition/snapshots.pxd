@@ -14,6 +14,6 @@ cdef class PartitionState:
     cdef long long _bytes_since_snapshot, _unreported_cost, _least_cost
     cdef object _managed, _budget, _snapshot_offset, _snapshot_version, _saved_offset, _saved_ms, _saving
 
-    cpdef apply(self, BatchHeader header, marker, offset, now_ms)
+    cpdef apply(self, BatchHeader header, marker, long long offset, long long now_ms)
 
     cpdef bint count_bytes(self, long long size) except -1

@@ -1,11 +1,9 @@
 """A connection's received bytes, cut into frames without copying."""
 
-from struct import Struct
 from typing import NamedTuple
 
 from kop.errors import MalformedError
 
-_SIZE = Struct(">i")
 _SMALLEST_BUFFER = 4096
 _STREAMING_BUFFER = 1024 * 1024
 
@@ -30,6 +28,7 @@ class Inbox:
         self._max_request_size = self._max_frame_size = max_frame_size
         self._min_frame_size = self._framing.smallest_frame
         self._buffer = memoryview(bytearray(_SMALLEST_BUFFER))
+        self._data = self._buffer  # The same bytes, as a C array when compiled.
         self._start = 0
         self._end = 0
         self._awaited = 0  # The size of the incomplete frame at the start, prefix included.
@@ -55,10 +54,12 @@ class Inbox:
         elif frame_in_use:
             if self._end == capacity:
                 self._move(capacity)
+        elif not held:
+            self._start = self._end = 0
         elif self._start and (held <= capacity // 16 or self._start + max(self._awaited, held + 1) > capacity):
             self._buffer[:held] = self._buffer[self._start : self._end]
             self._start, self._end = 0, held
-        return self._buffer[self._end :]
+        return self._buffer[self._end :] if self._end else self._buffer
 
     def received(self, size: int) -> None:
         self._end += size
@@ -69,7 +70,9 @@ class Inbox:
         start = self._start + 4
         if start > self._end:
             return None
-        (size,) = _SIZE.unpack_from(self._buffer, self._start)
+        size = (self._data[self._start] ^ 128) - 128  # It is signed.
+        for at in range(self._start + 1, start):
+            size = size * 256 + self._data[at]
         if not self._min_frame_size <= size <= self._max_frame_size:
             raise MalformedError(self._explain(size))
         if start + size > self._end:
@@ -92,6 +95,7 @@ class Inbox:
         held = self._buffer[self._start : self._end]
         self._buffer = memoryview(bytearray(capacity))
         self._buffer[: len(held)] = held
+        self._data = self._buffer
         self._start, self._end, self._was_filled = 0, len(held), False
 
     def _explain(self, size: int) -> str:

@@ -1,9 +1,8 @@
 cimport cython
 
-from kop.records.checksums cimport extended, shifted
 from kop.records.reader cimport Reader, put_varint
 
-cdef long long _MAX_INT64
+cdef long long _MAX_INT64, _MAGIC, _LENGTH_COUNTS_FROM
 
 
 @cython.final
@@ -22,13 +21,11 @@ cpdef BatchHeader take_header(Reader reader)
 
 cpdef write_header(batch, BatchHeader header)
 
-@cython.locals(start=cython.uint)
-cpdef Py_ssize_t placed_checksum(BatchHeader header, long long base_offset, long long leader_epoch) except -1
-
 cpdef place_batch(batch, base_offset, leader_epoch)
 
 
 @cython.final
+@cython.no_gc
 cdef class RecordScanner:
     cdef readonly BatchHeader header
     cdef readonly Reader reader
@@ -36,6 +33,8 @@ cdef class RecordScanner:
     cdef bint log_append_time
     cdef readonly Py_ssize_t record_end, records_end, body_start, key_start, value_start
     cdef readonly long long offset_delta, timestamp_delta, timestamp, key_size, value_size, headers_left
+
+    cdef _start(self, Reader reader, BatchHeader header)
 
     @cython.locals(reader=Reader, size=cython.longlong)
     cpdef bint next_record(self) except -1
@@ -51,6 +50,9 @@ cdef class RecordScanner:
     @cython.locals(reader=Reader)
     cdef inline _read_pair(self)
 
+
+@cython.locals(scanner=RecordScanner)
+cpdef RecordScanner scanner_of(Reader records, BatchHeader header)
 
 @cython.locals(header=BatchHeader, records=RecordScanner)
 cpdef find_record(batch, long long timestamp, long long from_offset)

@@ -6,7 +6,6 @@ from struct import Struct
 from crc32c import crc32c
 
 from kop.errors import MalformedError
-from kop.records.checksums import extended, shifted
 from kop.records.codecs import compress, decompress
 from kop.records.reader import Reader, put_varint
 from kop.records.threads import let_other_threads_run
@@ -30,6 +29,7 @@ _HEADER = Struct(">qiibIhiqqqhii")
 _place = Struct(">qii").pack_into
 _CHECKSUM = Struct(">I")
 _MAX_INT64 = 2**63 - 1
+_MAGIC, _LENGTH_COUNTS_FROM = MAGIC, LENGTH_COUNTS_FROM  # A constant that others import cannot be a C integer.
 
 
 class BatchHeader:
@@ -59,11 +59,11 @@ def read_header(batch: memoryview) -> BatchHeader:
 
 
 def take_header(reader: Reader) -> BatchHeader:
-    header = BatchHeader()
+    header = BatchHeader.__new__(BatchHeader)
     header.base_offset = reader.int64()
-    header.size = reader.int32() + LENGTH_COUNTS_FROM
+    header.size = reader.int32() + _LENGTH_COUNTS_FROM
     header.leader_epoch = reader.int32()
-    if reader.int8() != MAGIC:
+    if reader.int8() != _MAGIC:
         raise MalformedError("the batch is not of message format 2")
     header.checksum = reader.uint32()
     header.attributes = reader.int16()
@@ -113,26 +113,23 @@ def place_batch(batch: memoryview, base_offset: int, leader_epoch: int) -> None:
     _place(batch, 0, base_offset, len(batch) - LENGTH_COUNTS_FROM, leader_epoch)
 
 
-def placed_checksum(header: BatchHeader, base_offset: int, leader_epoch: int) -> int:
-    """The CRC32C of all of a valid batch in that place, worked out from its own with no pass over it."""
-    start = extended(extended(0, base_offset, 8), header.size - LENGTH_COUNTS_FROM, 4)
-    start = extended(extended(extended(start, leader_epoch, 4), MAGIC, 1), header.checksum, 4)
-    return shifted(start, header.size - CHECKSUMMED_FROM) ^ header.checksum
-
-
 class RecordScanner:
     """Steps through a batch's records, checking every length. Positions are in `reader.view`; size -1 is null."""
 
     def __init__(
         self, batch: memoryview, header: BatchHeader, inflate_limit: int, reader: Reader | None = None
     ) -> None:
-        self.header = header
         if header.codec():
             self.reader = Reader(decompress(header.codec(), batch[HEADER_SIZE:], inflate_limit))
         else:
             self.reader = Reader(batch) if reader is None else reader  # Making a reader costs more than a record.
             self.reader.position, self.reader.end = 0, len(batch)
             self.reader.skip(HEADER_SIZE)
+        self._start(self.reader, header)
+
+    def _start(self, reader: Reader, header: BatchHeader) -> None:
+        self.header = header
+        self.reader = reader
         self.log_append_time = header.has(LOG_APPEND_TIME)
         self.remaining = header.record_count
         self.record_end = self.reader.position
@@ -208,6 +205,13 @@ class RecordScanner:
         self.key_start = _skip(reader, self.key_size)
         self.value_size = max(_varint(reader), -1)
         self.value_start = _skip(reader, self.value_size)
+
+
+def scanner_of(records: Reader, header: BatchHeader) -> RecordScanner:
+    """For records that are inflated already, and fill the reader from its position to its end."""
+    scanner = RecordScanner.__new__(RecordScanner)
+    scanner._start(records, header)
+    return scanner
 
 
 # The usual cases of Reader's methods, here so that the C compiler can inline them into the loop over records.

@@ -2,8 +2,9 @@
 """Big-endian integers and varints, read from untrusted bytes and written back."""
 
 from kop.errors import MalformedError
+from kop.records.copying import bytes_between, put_bytes
 
-_EMPTY_BUFFER = bytes(128)
+_EMPTY_BUFFER = bytearray(256)
 
 
 class Reader:
@@ -17,11 +18,18 @@ class Reader:
 
     def skip(self, size: int) -> int:
         """Moves past `size` bytes and returns where they start."""
+        return self._skip(size)
+
+    def _skip(self, size: int) -> int:
+        """The C compiler inlines this, which is why the raise stands apart."""
         start = self.position
         if size < 0 or size > self.end - start:
-            raise MalformedError(f"a length of {size} does not fit the {self.end - start} bytes that follow it")
+            self._refuse(size)
         self.position = start + size
         return start
+
+    def _refuse(self, size: int) -> None:
+        raise MalformedError(f"a length of {size} does not fit the {self.end - self.position} bytes that follow it")
 
     def take(self, size: int) -> memoryview:
         start = self.skip(size)
@@ -39,23 +47,27 @@ class Reader:
         return value - 256 if value > 127 else value
 
     def int16(self) -> int:
-        at = self.skip(2)
+        at = self._skip(2)
         value = self.data[at] * 256 + self.data[at + 1]
         return value - 65536 if value > 32767 else value
 
     def uint32(self) -> int:
-        at = self.skip(4)
+        return self._uint32_at(self._skip(4))
+
+    def int32(self) -> int:
+        return self._int32_at(self._skip(4))
+
+    def int64(self) -> int:
+        at = self._skip(8)
+        return self._int32_at(at) * 65536 * 65536 + self._uint32_at(at + 4)
+
+    def _uint32_at(self, at: int) -> int:
         value = self.data[at] * 256 + self.data[at + 1]
         return (value * 256 + self.data[at + 2]) * 256 + self.data[at + 3]
 
-    def int32(self) -> int:
-        value = self.uint32()
-        sign = value >> 31
-        return value - (sign << 32)
-
-    def int64(self) -> int:
-        value = self.int32()
-        return value * 65536 * 65536 + self.uint32()
+    def _int32_at(self, at: int) -> int:
+        value = self._uint32_at(at)
+        return value - (value >> 31 << 32)
 
     def uvarlong(self) -> int:
         start = self.position
@@ -96,44 +108,68 @@ class Reader:
 
 
 class Writer:
-    """Like the functions below, but into a buffer with room to spare, which is what the hot paths need."""
+    """Like the functions below, but into a buffer with room to spare, which is what the hot paths need.
+
+    Compiled, `_memory` is a pointer. Each write is checked against the capacity by `reserve`, once for all its bytes.
+    """
 
     def __init__(self) -> None:
-        self.buffer = bytearray(_EMPTY_BUFFER)
+        self._use(_EMPTY_BUFFER + b"")  # A copy, for half the cost of `bytearray()`.
         self.size = 0
 
     def integer(self, value: int, size: int) -> None:
-        self.integer_at(self.reserve(size), value, size)
+        self._put(self._reserve(size), value, size)
 
     def integer_at(self, at: int, value: int, size: int) -> None:
-        for index in range(size):
-            self.buffer[at + index] = value >> (8 * (size - 1 - index)) & 255
+        if not 0 <= at <= self._capacity - size:
+            raise IndexError("an integer does not fit its buffer")
+        self._put(at, value, size)
 
     def uvarint(self, value: int) -> None:
-        at = self.reserve(10)
+        at = self._reserve(10)
+        memory = self._memory
         while value > 127:
-            self.buffer[at] = value & 127 | 128
+            memory[at] = value & 127 | 128
             value >>= 7
             at += 1
-        self.buffer[at] = value
+        memory[at] = value
         self.size = at + 1
 
     def raw(self, data: bytes) -> None:
-        at = self.reserve(len(data))
-        for index in range(len(data)):
-            self.buffer[at + index] = data[index]
+        size = len(data)
+        at = self._reserve(size)
+        put_bytes(self._memory, at, data, size)
 
     def reserve(self, size: int) -> int:
         """Adds bytes that are to be filled in, and returns where they start."""
+        return self._reserve(size)
+
+    def _reserve(self, size: int) -> int:
         at = self.size
+        if at < 0 or not 0 <= size <= self._capacity - at:
+            self._grow(size)
         self.size = at + size
-        if self.size > len(self.buffer):
-            self.buffer += bytes(self.size)
         return at
 
+    def _grow(self, size: int) -> None:
+        if size < 0 or self.size < 0:
+            raise IndexError("a buffer cannot have a negative size")
+        self._use(self._buffer + bytes(self.size + size))
+
+    def _use(self, buffer: bytearray) -> None:
+        self._buffer, self._capacity = buffer, len(buffer)
+        self._memory = buffer
+
+    def _put(self, at: int, value: int, size: int) -> None:
+        memory = self._memory
+        while size > 0:
+            size -= 1
+            memory[at + size] = value & 255
+            value >>= 8
+
     def copy(self, start: int) -> bytes:
-        memory = self.buffer
-        return b"" + memory[min(max(start, 0), self.size) : self.size]  # Compiled, `bytes()` would be a second call.
+        end = min(max(self.size, 0), self._capacity)
+        return bytes_between(self._memory, min(max(start, 0), end), end)
 
     def take(self) -> bytes:
         """Returns what has been written, and starts again."""

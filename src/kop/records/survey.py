@@ -2,8 +2,10 @@
 """What validation has to know of a batch's records, all of them taken together."""
 
 from kop.records.batch import RecordScanner
+from kop.records.reader import Reader
 
 _USUAL_TIMESTAMPS = 2**62
+_MAX_SKIMMED_RECORDS = 1_000_000  # The skim never lets another thread run.
 
 
 class Survey:
@@ -39,40 +41,42 @@ def skim_usual_records(records: RecordScanner) -> Survey | None:
 
     It judges nothing: at anything else it returns None, having moved nothing, and the scan decides.
     """
-    data, at, end = records.reader.data, records.reader.position, records.reader.end
-    record_end = 0
-    lowest, highest, keyed = _USUAL_TIMESTAMPS, -_USUAL_TIMESTAMPS, True
-    for count in range(records.header.record_count):
-        for field in range(6):
-            if at >= end:
-                return None
-            value = data[at]
-            at += 1
-            if value >= 128:
-                if at + 1 >= end or (data[at] >= 128 and data[at + 1] >= 128):
-                    return None
-                value += (data[at] - 1) * 128
-                if data[at] >= 128:
-                    at += 1
-                    value += (data[at] - 1) * 16384
-                at += 1
-            value = (value >> 1) ^ -(value & 1)
-            if field == 0:  # The length, and then the attributes.
-                record_end = at + value
-                at += 1
-            elif field == 1:  # The timestamp delta.
-                lowest, highest = min(lowest, value), max(highest, value)
-            elif field == 2:  # The offset delta.
-                if value != count:
-                    return None
-            elif field < 5:  # The key and the value.
-                keyed = keyed and (value >= 0 or field == 4)
-                at += max(value, 0)
-            elif value != 0 or at != record_end:  # The number of headers.
-                return None
-    base = records.header.base_timestamp
-    if at != end or lowest > highest or not -lowest <= base < _USUAL_TIMESTAMPS - highest:
+    reader, header = records.reader, records.header
+    at, end = reader.position, reader.end
+    if not 0 < header.record_count <= _MAX_SKIMMED_RECORDS:
         return None
-    survey = Survey()
-    survey.earliest, survey.latest, survey.keyed = base + lowest, base + highest, keyed
+    lowest, highest, keyed = _USUAL_TIMESTAMPS, -_USUAL_TIMESTAMPS, True
+    # A varint's sign is its lowest bit. Each record's end follows from its length alone, so the CPU can read ahead.
+    for count in range(header.record_count):
+        at, length = _short_varint(reader, at)
+        record_end = at + (length >> 1)
+        at, delta = _short_varint(reader, at + 1)  # Past the attributes.
+        at, offset_delta = _short_varint(reader, at)
+        at, key_size = _short_varint(reader, at)
+        at, value_size = _short_varint(reader, at if key_size & 1 else at + (key_size >> 1))
+        if not value_size & 1:
+            at += value_size >> 1
+        if at >= end or at + 1 != record_end or reader.data[at] != 0 or length & 1 or offset_delta != 2 * count:
+            return None
+        delta = (delta >> 1) ^ -(delta & 1)
+        lowest, highest, keyed = min(lowest, delta), max(highest, delta), keyed and not key_size & 1
+        at = record_end
+    base = header.base_timestamp
+    if at != end or not -lowest <= base < _USUAL_TIMESTAMPS - highest:
+        return None
+    survey = Survey.__new__(Survey)
+    survey.earliest, survey.latest, survey.numbered, survey.keyed = base + lowest, base + highest, True, keyed
     return survey
+
+
+def _short_varint(reader: Reader, at: int) -> tuple[int, int]:
+    """Where it ends, and its bits. One that is too long, or is cut short, ends at the reader's end."""
+    bits = shift = 0
+    while at < reader.end and shift < 21:
+        byte = reader.data[at]
+        at += 1
+        bits |= (byte & 127) << shift
+        if byte < 128:
+            return at, bits
+        shift += 7
+    return reader.end, 0

@@ -1,5 +1,7 @@
 """Checks a client's batch as Kafka does, and mends what Kafka mends."""
 
+from typing import TYPE_CHECKING
+
 from crc32c import crc32c
 
 from kop.errors import (
@@ -21,12 +23,17 @@ from kop.records.batch import (
     BatchHeader,
     RecordScanner,
     assemble_batch,
+    scanner_of,
     take_header,
     write_header,
 )
+from kop.records.codecs import decompress
 from kop.records.reader import Reader
 from kop.records.rules import BatchRules
 from kop.records.survey import survey_records
+
+if TYPE_CHECKING:
+    from kop.records.pulsar.message import ValidMessage
 
 _MAX_NAMED_FAULTS = 10_000
 _MAX_RENUMBERED_RECORDS = 100_000
@@ -34,61 +41,80 @@ _SMALLEST_MESSAGE = 14  # Of format 0. Kafka calls any shorter length corrupt.
 
 
 class ValidBatch:
-    """A writable batch that a log may store, and its header."""
+    """A batch that a log may store, and its header."""
 
     def __init__(self, batch: memoryview, header: BatchHeader, inflated_size: int) -> None:
-        self.batch = batch
+        self._buffer, self._start = batch, 0
         self.header = header
         self.inflated_size = inflated_size
+        self.checksummed = batch[CHECKSUMMED_FROM:]
+        """All that `header.checksum` covers. The header has the rest."""
+        self.converted: ValidMessage | None = None
+        """In Pulsar's format, if a thread has made that ahead of the append."""
+
+    @property
+    def batch(self) -> memoryview:
+        return self._buffer[self._start : self._start + self.header.size]
 
 
 def validate_batch(data: memoryview, rules: BatchRules, now_ms: int) -> ValidBatch:
     """Takes the records field of one partition in a Produce request. It may write to `data`.
 
-    Raises CorruptBatchError, BatchTooLargeError, InvalidTimestampError or InvalidBatchError.
+    Raises CorruptBatchError, BatchTooLargeError, InvalidBatchError or InvalidTimestampError.
     """
-    reader = Reader(data)
-    batch = _only_batch(reader)
-    reader.position = 0
+    return validate_part(Reader(data), rules, now_ms, rules.max_inflated_size)
+
+
+def validate_part(reader: Reader, rules: BatchRules, now_ms: int, inflate_limit: int) -> ValidBatch:
+    """As `validate_batch`, for the bytes from the reader's position to its end. It moves both."""
+    start = reader.position
+    reader.end = _end_of_only_batch(reader)
+    reader.position = start
     header = take_header(reader)
     if header.base_offset != 0:
         raise InvalidBatchError(f"A batch from a client must have base offset 0, not {header.base_offset}.")
     _check_size(header, rules)
-    if crc32c(batch[CHECKSUMMED_FROM:]) != header.checksum:
+    valid = ValidBatch.__new__(ValidBatch)
+    valid._buffer, valid._start, valid.header, valid.converted = reader.view, start, header, None
+    valid.checksummed = reader.view[start + CHECKSUMMED_FROM : reader.end]
+    checksum = crc32c(valid.checksummed)
+    if checksum != header.checksum:
         raise CorruptBatchError("The batch fails its checksum.")
     _check_header(header)
     try:
-        return _check_records(batch, reader, header, rules, now_ms)
+        if header.codec():
+            reader = Reader(decompress(header.codec(), reader.take(reader.end - reader.position), inflate_limit))
+        return _check_records(valid, reader, rules, now_ms)
     except MalformedError as error:
         raise InvalidBatchError(f"The batch is invalid: {error}.") from error
 
 
-def _only_batch(reader: Reader) -> memoryview:
-    data = reader.view
+def _end_of_only_batch(reader: Reader) -> int:
+    start = reader.position
     size = _whole_batch_size(reader)
     if size == 0:
         raise InvalidBatchError("The request holds no whole batch for this partition.")
-    if reader.data[MAGIC_AT] != MAGIC:
+    if reader.data[start + MAGIC_AT] != MAGIC:
         raise InvalidBatchError("Only message format 2 is accepted.")
     if size < HEADER_SIZE:
         raise InvalidBatchError(f"The batch has {size} bytes, fewer than its header needs.")
-    if size == reader.end:
-        return data
-    if _whole_batch_size(Reader(data[size:])):
+    reader.position = start + size
+    if _whole_batch_size(reader):
         raise InvalidBatchError("A request may hold only one batch for each partition.")
-    return data[:size]  # Kafka drops bytes that do not amount to a batch.
+    return start + size  # Kafka drops bytes that do not amount to a batch.
 
 
 def _whole_batch_size(reader: Reader) -> int:
-    if reader.end < LENGTH_COUNTS_FROM:
+    start = reader.position
+    if reader.end - start < LENGTH_COUNTS_FROM:
         return 0
     reader.skip(8)
     length = reader.int32()
     if length < _SMALLEST_MESSAGE:
         raise CorruptBatchError(f"A batch cannot have a length of {length}.")
-    if reader.end > MAGIC_AT and reader.data[MAGIC_AT] > MAGIC:
-        raise CorruptBatchError(f"There is no message format {reader.data[MAGIC_AT]}.")
-    return reader.position + length if length <= reader.end - reader.position else 0
+    if reader.end - start > MAGIC_AT and reader.data[start + MAGIC_AT] > MAGIC:
+        raise CorruptBatchError(f"There is no message format {reader.data[start + MAGIC_AT]}.")
+    return LENGTH_COUNTS_FROM + length if length <= reader.end - reader.position else 0
 
 
 def _check_header(header: BatchHeader) -> None:
@@ -103,36 +129,35 @@ def _check_header(header: BatchHeader) -> None:
 
 
 def _check_size(header: BatchHeader, rules: BatchRules) -> None:
-    if header.size > rules.max_size:
-        raise BatchTooLargeError(f"The batch has {header.size} bytes, more than the limit of {rules.max_size}.")
+    max_size = rules.max_size
+    if header.size > max_size:
+        raise BatchTooLargeError(f"The batch has {header.size} bytes, more than the limit of {max_size}.")
 
 
-def _check_records(
-    batch: memoryview, reader: Reader, header: BatchHeader, rules: BatchRules, now_ms: int
-) -> ValidBatch:
+def _check_records(valid: ValidBatch, records: Reader, rules: BatchRules, now_ms: int) -> ValidBatch:
+    header, start, end = valid.header, records.position, records.end
+    valid.inflated_size = end - start
     claimed_attributes = header.attributes
-    if header.has(LOG_APPEND_TIME):
-        header.attributes ^= LOG_APPEND_TIME  # The topic decides which kind of time its records have.
-    records = RecordScanner(batch, header, rules.max_inflated_size, reader)
-    records_start = records.reader.position
-    survey = survey_records(records)
+    header.attributes &= ~LOG_APPEND_TIME  # The topic decides which kind of time its records have.
+    survey = survey_records(scanner_of(records, header))
+    records.position, records.end = start, end
     earliest, latest = min(survey.earliest, now_ms), survey.latest
     if (not survey.keyed and rules.requires_keys) or not (
-        _is_timely(earliest, rules, now_ms) and _is_timely(latest, rules, now_ms)
+        _is_timely(earliest, rules, now_ms) and (latest == earliest or _is_timely(latest, rules, now_ms))
     ):
-        _refuse_records(RecordScanner(batch, header, rules.max_inflated_size), rules, now_ms)
+        _refuse_records(scanner_of(records, header), rules, now_ms)
     if rules.log_append_time:
         header.attributes |= LOG_APPEND_TIME
         latest = now_ms
     mended = header.max_timestamp != latest or header.attributes != claimed_attributes
     header.max_timestamp = latest
     if not survey.numbered:
-        batch = _rebuilt(header, _renumbered(RecordScanner(batch, header, rules.max_inflated_size)), rules)
-    elif rules.codec is not None and rules.codec != header.codec():
-        batch = _rebuilt(header, bytearray(records.reader.view[records_start : records.records_end]), rules)
-    elif mended:
-        write_header(batch, header)
-    return ValidBatch(batch, header, records.records_end)
+        return _rebuilt(header, _renumbered(scanner_of(records, header)), rules)
+    if rules.codec is not None and rules.codec != header.codec():
+        return _rebuilt(header, bytearray(records.view[start:end]), rules)
+    if mended:
+        write_header(valid.batch, header)
+    return valid
 
 
 def _is_timely(timestamp: int, rules: BatchRules, now_ms: int) -> bool:
@@ -172,9 +197,9 @@ def _renumbered(records: RecordScanner) -> bytearray:
     return out
 
 
-def _rebuilt(header: BatchHeader, records: bytearray, rules: BatchRules) -> memoryview:
+def _rebuilt(header: BatchHeader, records: bytearray, rules: BatchRules) -> ValidBatch:
     if rules.codec is not None:
         header.attributes = header.attributes & ~CODEC_MASK | rules.codec
     batch = assemble_batch(header, records)
     _check_size(header, rules)
-    return batch
+    return ValidBatch(batch, header, len(records))

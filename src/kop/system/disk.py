@@ -27,8 +27,11 @@ class Disk:
 
     def write(self, file: int, position: int, buffers: Sequence[bytes | bytearray | memoryview]) -> int:
         """Writes all of the buffers, one after the other, and returns their size."""
-        size = sum(map(len, buffers))
-        written = os.pwritev(file, buffers[:_MAX_BUFFERS_PER_WRITE], position)
+        size = 0
+        for buffer in buffers:
+            size += len(buffer)
+        first = buffers if len(buffers) <= _MAX_BUFFERS_PER_WRITE else buffers[:_MAX_BUFFERS_PER_WRITE]
+        written = os.pwritev(file, first, position)
         if written < size:
             joined = memoryview(b"".join(buffers))
             while written < size:

@@ -60,7 +60,7 @@ def whole_request(data):
     absent = _Absent()
 
     def context(client_id, version):
-        return RequestContext(absent, absent, absent, APIS, "", absent, client_id, version)
+        return RequestContext(absent, absent, absent, absent, APIS, "", absent, client_id, version)
 
     return bytes(begin_request(memoryview(bytearray(data)), absent, context).response_header)
 

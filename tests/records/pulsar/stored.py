@@ -1,7 +1,8 @@
 """Takes messages through an entry, as a log would."""
 
-from kop.ledger.entry import EntryHeads, EntryScanner, append_index
+from kop.ledger.entry import EntryHeads, EntryScanner
 from kop.ledger.frames import make_frame
+from kop.ledger.interceptors import append_index
 from kop.records.pulsar.validation import validate_message
 from kop.records.rules import BatchRules
 

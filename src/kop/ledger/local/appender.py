@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from kop.errors import StorageError
-from kop.ledger.frames import make_frame
+from kop.ledger.frames import frame_start, make_frame
 from kop.ledger.local.files import LEDGER_HEADER_SIZE, LedgerFiles
 from kop.ledger.local.journal import SLICE, Journal
 from kop.ledger.local.pool import FilePool
@@ -14,6 +14,8 @@ from kop.ledger.local.state import LedgerState
 from kop.ledger.store import WriteListener
 from kop.system.disk import Disk, storage_error
 from kop.system.worker import Worker, settle
+
+_UNCOPIED_FROM = 32 * 1024  # From here on, a write of its own costs less than the copy.
 
 
 class AppendQueue:
@@ -23,6 +25,7 @@ class AppendQueue:
         self.state = state
         self.ledger_id = state.ledger_id
         self.frames: list[bytes] = []
+        self.is_waiting = False
         self.written_length = 0
         self.queued_length = 0
         self.error: StorageError | None = None
@@ -30,13 +33,16 @@ class AppendQueue:
         self._appender = appender
         self._drained: asyncio.Future[None] | None = None
 
-    def append(self, head: bytes, payload: memoryview, payload_checksum: int = -1) -> bytes:
+    def append(self, head: bytes, payload: memoryview, payload_checksum: int = -1) -> bytes | None:
+        if self.error is not None:
+            return None
+        if not self.is_waiting:
+            self._appender.enlist(self)
+        if len(payload) >= _UNCOPIED_FROM and self._appender.write_at_once(self, head, payload, payload_checksum):
+            return None
         frame = make_frame(self.ledger_id, self.queued_length, head, payload, payload_checksum)
-        if self.error is None:
-            if not self.frames:
-                self._appender.enlist(self)
-            self.frames.append(frame)
-            self.queued_length += len(frame)
+        self.frames.append(frame)
+        self.queued_length += len(frame)
         return frame
 
     async def drain(self) -> None:
@@ -89,15 +95,29 @@ class Appender:
         self._busy = False
 
     def enlist(self, queue: AppendQueue) -> None:
+        queue.is_waiting = True
         self._waiting.append(queue)
         if not self._busy:
             self._busy = True
             self._call_soon(self._commit_waiting)
 
+    def write_at_once(self, queue: AppendQueue, head: bytes, payload: memoryview, payload_checksum: int) -> bool:
+        """Only a journal needs a copy. If this fails, the write is tried again with its group, which reports it."""
+        if self._journal is not None or queue.frames:
+            return False
+        start = frame_start(queue.ledger_id, queue.queued_length, head, payload, payload_checksum)
+        try:
+            self._on_written(self._write(queue, [start, payload]))
+        except OSError:
+            return False
+        queue.queued_length = queue.written_length
+        return True
+
     def _commit_waiting(self) -> None:
         group: Group = []
         for queue in self._waiting:
-            if queue.frames:
+            queue.is_waiting = False
+            if queue.error is None:
                 group.append((queue, queue.queued_length, queue.frames))
                 queue.frames = []
         self._waiting.clear()
@@ -121,15 +141,18 @@ class Appender:
 
     def _write_ledgers(self, group: Group) -> None:
         size = 0
-        for queue, end, frames in group:
+        for queue, _, frames in group:
             try:
-                size += self._disk.write(
-                    self._pool.get(queue.ledger_id), LEDGER_HEADER_SIZE + queue.written_length, frames
-                )
-                queue.written_length = end
+                if frames:
+                    size += self._write(queue, frames)
             except OSError as error:
                 queue.fail(storage_error("write", self._files.path(queue.ledger_id), error))
         self._on_written(size)
+
+    def _write(self, queue: AppendQueue, buffers: list[Any]) -> int:
+        size = self._disk.write(self._pool.get(queue.ledger_id), LEDGER_HEADER_SIZE + queue.written_length, buffers)
+        queue.written_length += size
+        return size
 
     def _journaled(self, group: Group, _result: Any, error: Exception | None) -> None:
         try:

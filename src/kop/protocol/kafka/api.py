@@ -14,6 +14,7 @@ from kop.protocol.kafka.access import HANDSHAKE, Access
 from kop.protocol.kafka.codec import Messages, Struct
 from kop.protocol.kafka.fetch_sessions import FetchSessions
 from kop.protocol.kafka.guard import Guard
+from kop.protocol.kafka.read_ahead import ReadAhead
 from kop.protocol.kafka.wire import WireReader
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class RequestContext:
     service: BrokerService
     coordinators: "Coordinators"
     fetch_sessions: FetchSessions
+    read_ahead: ReadAhead
     apis: "Sequence[Api]"
     listener_name: str
     session: Session

@@ -1,5 +1,6 @@
 cimport cython
 
+from kop.protocol.inbox cimport Inbox
 from kop.protocol.kafka.dispatch cimport Request, begin_request
 
 cdef long long _REQUESTS_PER_TURN, _WORK_PER_TURN
@@ -8,7 +9,8 @@ cdef long long _REQUESTS_PER_TURN, _WORK_PER_TURN
 cdef class Pipeline:
     cdef public object make_context, gate
     cdef public bint was_active
-    cdef readonly object login, inbox, host, address
+    cdef readonly object login, host, address
+    cdef readonly Inbox inbox
     cdef object _clock, _throttled, _registry, _cut_off, _call_soon, _unanswered, _transport
     cdef Request _current
     cdef long long _max_queued, _held_bytes, _unsettled_writes

@@ -233,8 +233,7 @@ class Pipeline:
         self._held_bytes += request.exchange.weight
         if self._draining:
             request.exchange.hurry()
-        if not request.exchange.writes:
-            self.wake()
+        self.wake()  # A write that needs no sync is confirmed before this runs, and is answered in the same turn.
 
     def _flush(self) -> None:
         self._flush_is_due = False

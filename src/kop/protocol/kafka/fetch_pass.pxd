@@ -7,7 +7,7 @@ from kop.partition.partition cimport Partition
 from kop.protocol.kafka.fetch_wire cimport PartitionRead, PartitionResult
 from kop.protocol.kafka.topic_access cimport TopicAccess
 
-cdef int _PARTITIONS_PER_TURN, WORK_PER_TURN, _FIRST_VERSION_WITH_ZSTD
+cdef int _PARTITIONS_PER_TURN, WORK_PER_TURN, WORTH_READING_AHEAD, _FIRST_VERSION_WITH_ZSTD
 
 
 @cython.final
@@ -16,10 +16,10 @@ cdef class FetchPass:
     cdef readonly long long size
     cdef readonly bint cannot_improve
     cdef object _context, _cold
-    cdef list _reads, _served
+    cdef list _reads, _served, _unfinished
     cdef int _version
     cdef bint _committed_only
-    cdef long long _budget, _conversion_work
+    cdef long long _budget, _max_bytes, _conversion_work
 
     @cython.locals(access=TopicAccess, read=PartitionRead, result=PartitionResult, partition=Partition, _count=int)
     cpdef advance(self)
@@ -35,6 +35,10 @@ cdef class FetchPass:
 
     @cython.locals(read=PartitionRead, cursor=Cursor, limit=cython.longlong, is_first=bint)
     cdef _read_batches(self, Partition partition, PartitionResult result, long long end_offset, cold)
+
+    cdef _found_ahead(self, Partition partition, PartitionRead read)
+
+    cdef _take(self, PartitionResult result, list batches, long long limit)
 
     @cython.locals(batches=list, gathered=Py_ssize_t)
     cdef list _batches(self, Partition partition, Cursor cursor, frames)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from kop.errors import DamageError, KopError, OffsetOutOfRangeError, StorageError
@@ -18,6 +19,7 @@ from kop.protocol.kafka.error_codes import ErrorCode, RefusedError, error_code
 from kop.protocol.kafka.fetch_wire import FetchRequest, PartitionRead, PartitionResult
 from kop.protocol.kafka.leaders import leader_hint
 from kop.protocol.kafka.partitions import check_leader_epoch
+from kop.protocol.kafka.read_ahead import WORTH_READING_AHEAD, Batches, place_in
 from kop.protocol.kafka.topic_access import TopicAccess
 from kop.records.batch import HEADER_SIZE
 from kop.records.codecs import ZSTD
@@ -51,9 +53,10 @@ class FetchPass:
         self._version = request.version
         self._committed_only = bool(request.isolation_level)
         self._reads = reads
-        self._budget = min(request.max_bytes, MAX_FETCH_BYTES)
+        self._budget = self._max_bytes = min(request.max_bytes, MAX_FETCH_BYTES)
         self._cold: _ColdRead | None = None
         self._conversion_work = 0
+        self._unfinished: list[tuple[Partition, int, int]] = []
         self._served: list[tuple[TopicAccess, Partition, int, int]] = []
 
     def advance(self) -> asyncio.Future[Any] | None:
@@ -90,6 +93,12 @@ class FetchPass:
             partition.bytes_out += size
             partition.records_out += records
 
+    def read_ahead(self) -> None:
+        """For once the response is on its way."""
+        for partition, offset, limit in self._unfinished:
+            with suppress(KopError):
+                self._context.read_ahead.plan(place_in(partition, offset, self._committed_only), limit)
+
     def sizes_by_namespace(self) -> Counter[Namespace]:
         sizes: Counter[Namespace] = Counter()
         for access, _partition, size, _records in self._served:
@@ -100,9 +109,9 @@ class FetchPass:
     def _read(
         self, access: TopicAccess, partition: Partition, result: PartitionResult, cold: _ColdRead | None
     ) -> asyncio.Future[Any] | None:
-        read, cursors = result.read, partition.cursors
+        read, cursors = result.read, partition.readable()
         log = cursors.log
-        epoch, start_offset, next_offset = log.chain.epoch, log.chain.start_offset, read.offset
+        epoch, start_offset, next_offset = log.epoch, log.start_offset, read.offset
         end_offset = partition.readable_end(self._committed_only)
         if read.current_leader_epoch != epoch:
             check_leader_epoch(partition, read.current_leader_epoch)
@@ -110,7 +119,7 @@ class FetchPass:
             read.last_fetched_epoch == epoch and start_offset <= read.offset <= log.end_offset
         ):
             result.diverging_epoch = _divergence(partition, read)
-        if self._version < _FIRST_VERSION_WITH_ZSTD and partition.policy.batch_rules.codec == ZSTD:
+        if self._version < _FIRST_VERSION_WITH_ZSTD and partition.batch_rules.codec == ZSTD:
             raise RefusedError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE)
         if read.offset == log.end_offset:
             cursors.wait_at_end()
@@ -128,6 +137,8 @@ class FetchPass:
             self.ends.append((partition, end_offset))
         else:
             self.cannot_improve = True
+            if result.size >= WORTH_READING_AHEAD:
+                self._unfinished.append((partition, next_offset, min(read.max_bytes, self._max_bytes)))
         return None
 
     def _read_batches(
@@ -136,12 +147,18 @@ class FetchPass:
         """Returns the offset that follows them, or starts a cold read."""
         read = result.read
         limit, is_first = max(min(read.max_bytes, self._budget), 0), self.size == 0
+        if cold is None and (ahead := self._found_ahead(partition, read)) is not None:
+            if ahead.size > limit:
+                return read.offset  # It keeps for the next fetch.
+            self._context.read_ahead.forget(place_in(partition, read.offset, self._committed_only))
+            self._take(result, ahead.buffers, limit)
+            return ahead.next_offset
         frames = None if cold is None else cold.frames.result()
         # If history has been forgotten meanwhile, so may these batches' aborts.
         if cold is not None and cold.forgotten_history == _forgotten_history(partition):
             cursor = cold.cursor
         else:
-            cursor = Cursor(partition.cursors, read.offset, end_offset)
+            cursor = Cursor(partition.readable(), read.offset, end_offset)
             if not cursor.has_entries() or (limit < HEADER_SIZE and not is_first):
                 return read.offset
             frames = cursor.read_nowait(limit, is_first)
@@ -152,10 +169,21 @@ class FetchPass:
         batches = frames if isinstance(frames, list) else self._batches(partition, cursor, frames)
         if batches is None:
             return read.offset
+        self._take(result, batches, limit)
+        return cursor.offset
+
+    def _found_ahead(self, partition: Partition, read: PartitionRead) -> Batches | None:
+        """Batches that this fetch can take, or that the client's next one can."""
+        read_ahead = self._context.read_ahead
+        if read_ahead.is_idle():
+            return None
+        ahead = read_ahead.find(place_in(partition, read.offset, self._committed_only))
+        return ahead if ahead is not None and ahead.size <= min(read.max_bytes, self._max_bytes) else None
+
+    def _take(self, result: PartitionResult, batches: list[memoryview], limit: int) -> None:
         result.batches, result.size = batches, sum(map(len, batches))
         self.size += result.size
         self._budget -= result.size or limit  # A batch that did not fit still cost its read.
-        return cursor.offset
 
     def _batches(self, partition: Partition, cursor: Cursor, frames: memoryview) -> list[Any] | None:
         """Returns None if it has left the conversion to a task."""

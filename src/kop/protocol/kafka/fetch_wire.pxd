@@ -5,6 +5,7 @@ from kop.records.reader cimport Reader
 
 
 @cython.final
+@cython.no_gc
 cdef class PartitionRead:
     cdef public object topic
     cdef public long long index, current_leader_epoch, offset, last_fetched_epoch, max_bytes
@@ -12,11 +13,11 @@ cdef class PartitionRead:
 
 
 @cython.final
+@cython.no_gc
 cdef class PartitionResult:
     cdef readonly PartitionRead read
     cdef public long long error_code, high_watermark, stable_offset, log_start_offset, size
-    cdef public object diverging_epoch, aborted, leader
-    cdef public list batches
+    cdef public object diverging_epoch, aborted, leader, batches
 
 
 @cython.final

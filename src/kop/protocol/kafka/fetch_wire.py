@@ -31,7 +31,7 @@ class PartitionResult:
         self.aborted: Sequence[tuple[int, int, int]] | None = None
         self.diverging_epoch: tuple[int, int] | None = None
         self.leader: LeaderHint | None = None
-        self.batches: list[memoryview] = []  # Each holds one or more whole batches.
+        self.batches: Sequence[memoryview] = ()  # Each holds one or more whole batches.
         self.size = 0
 
 

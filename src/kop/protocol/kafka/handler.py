@@ -18,6 +18,7 @@ from kop.protocol.kafka.error_codes import ErrorCode
 from kop.protocol.kafka.fetch_sessions import FetchSessions
 from kop.protocol.kafka.links.host import LinkHost
 from kop.protocol.kafka.login import Login
+from kop.protocol.kafka.read_ahead import ReadAhead
 from kop.protocol.kafka.table import APIS
 
 
@@ -41,12 +42,14 @@ class KafkaProtocolHandler:
         self._connections = Connections(self._settings, service.clock, service.metrics.connections[PROTOCOL_NAME])
         service.metrics.error_names[PROTOCOL_NAME] = {code: code.name for code in ErrorCode}
         self._coordinators = Coordinators(service)
-        self._make_context = partial(RequestContext, service, self._coordinators, FetchSessions(service.clock), APIS)
+        sessions, self._read_ahead = FetchSessions(service.clock), ReadAhead(service.clock)
+        self._make_context = partial(RequestContext, service, self._coordinators, sessions, self._read_ahead, APIS)
         self._links = LinkHost(service)
         await self._coordinators.start()
         self._links.start()
 
     async def close(self) -> None:
+        self._read_ahead.close()
         self._connections.drain()
         await self._links.close()
         await self._coordinators.close()  # Answers the joins that the connections are waiting for.

@@ -5,9 +5,14 @@ from kop.records.reader cimport Reader
 
 
 @cython.final
+@cython.no_gc
 cdef class PartitionWrite:
+    cdef public Reader source
+    cdef readonly Py_ssize_t start, size
     cdef public long long index, error_code, base_offset, log_append_time_ms, log_start_offset
-    cdef public object records, error_message, record_errors, leader
+    cdef public object error_message, record_errors, leader
+
+    cdef _read(self, WireReader wire)
 
 
 @cython.final
@@ -17,7 +22,7 @@ cdef class ProduceRequest:
     cdef readonly object transactional_id
     cdef readonly list topics
 
-    @cython.locals(reader=Reader, writes=list, size=cython.longlong, _topic=cython.longlong, _partition=cython.longlong)
+    @cython.locals(reader=Reader, writes=list, _topic=Py_ssize_t, _partition=Py_ssize_t)
     cdef _read(self, WireReader wire)
 
     @cython.locals(out=WireWriter, writes=list, leaders=list, write=PartitionWrite)

@@ -1,16 +1,24 @@
-"""Produce, read and written directly: batches stay views of the receive buffer."""
+"""Produce, read and written directly: batches stay in the receive buffer."""
 
 from collections.abc import Sequence
 
 from kop.protocol.kafka.wire import LeaderHint, WireReader, WireWriter
+from kop.records.reader import Reader
 
 
 class PartitionWrite:
     """One partition's part of the request, and then of the response."""
 
-    def __init__(self, index: int, records: memoryview | None) -> None:
-        self.index = index
-        self.records = records
+    def __init__(self, wire: WireReader) -> None:
+        self._read(wire)
+
+    def _read(self, wire: WireReader) -> None:
+        self.index = wire.reader.int32()
+        self.source: Reader | None = wire.reader
+        """The reader of the whole request, until the records have been dealt with."""
+        self.size = wire.bytes_size(True)
+        self.start = wire.reader.skip(max(self.size, 0))
+        wire.skip_tags()
         self.error_code = 0
         self.error_message: str | None = None
         self.record_errors: Sequence[tuple[int, str]] = ()
@@ -18,6 +26,10 @@ class PartitionWrite:
         self.log_append_time_ms = -1
         self.log_start_offset = -1
         self.leader: LeaderHint | None = None
+
+    @property
+    def records(self) -> memoryview | None:
+        return None if self.source is None or self.size < 0 else self.source.view[self.start : self.start + self.size]
 
 
 class ProduceRequest:
@@ -36,10 +48,7 @@ class ProduceRequest:
             name_or_id = wire.topic(self.version >= 13)
             writes = []
             for _partition in range(wire.count(False)):
-                index = reader.int32()
-                size = wire.bytes_size(True)
-                writes.append(PartitionWrite(index, None if size < 0 else reader.take(size)))
-                wire.skip_tags()
+                writes.append(PartitionWrite(wire))
             wire.skip_tags()
             self.topics.append((name_or_id, writes))
         wire.skip_tags()

@@ -12,7 +12,7 @@ class TopicAccess:
     def __init__(self, context: RequestContext, name_or_id: str | bytes, operation: Operation) -> None:
         self.name_or_id = name_or_id
         self.topic: Topic | None = None
-        self._owned_partition = context.service.owned_partition
+        self._service = context.service
         self._refusal: ErrorCode | None = None
         try:
             self.topic = context.session.topic(name_or_id, operation)
@@ -21,8 +21,13 @@ class TopicAccess:
         else:
             if self.topic is None and not isinstance(name_or_id, str):
                 self._refusal = ErrorCode.UNKNOWN_TOPIC_ID
+        self._partitions = [] if self.topic is None else self.topic.partitions
 
     def partition(self, index: int) -> Partition:
+        if 0 <= index < len(self._partitions):
+            partition = self._partitions[index]
+            partition.check_owned()
+            return partition
         if self._refusal is not None:
             raise RefusedError(self._refusal)
-        return self._owned_partition(self.topic, index)
+        return self._service.owned_partition(self.topic, index)

@@ -88,6 +88,8 @@ class FetchExchange:
             throttle_ms = quotas.fetched(context.session, context.client_id, fetched.sizes_by_namespace())
             if throttle_ms:
                 self._peer.throttle(throttle_ms)
+        if fetched.cannot_improve and not throttle_ms:
+            fetched.read_ahead()
         if self._session is None:
             body = self._request.encode_response(self._error_code, 0, fetched.results, throttle_ms)
         else:

@@ -3,14 +3,22 @@
 import asyncio
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
 from time import perf_counter
 from typing import Any
 
-from kop.errors import InvalidTopicError, KopError, NotOwnerError, RecordsRefusedError, StorageError, StorageQuotaError
+from kop.errors import (
+    BatchTooLargeError,
+    InvalidTopicError,
+    KopError,
+    NotOwnerError,
+    RecordsRefusedError,
+    StorageError,
+    StorageQuotaError,
+)
 from kop.histogram import Histogram
 from kop.names import Namespace
 from kop.partition.partition import Partition
+from kop.partition.policy import PartitionPolicy
 from kop.protocol.kafka.api import Body, Peer, RequestContext
 from kop.protocol.kafka.codec import Messages
 from kop.protocol.kafka.enrolments import Enrolments, peek_header
@@ -21,13 +29,13 @@ from kop.protocol.kafka.topic_access import TopicAccess
 from kop.protocol.kafka.wire import MAX_ITEMS, WireReader
 from kop.records.batch import LOG_APPEND_TIME, TRANSACTIONAL
 from kop.records.codecs import ZSTD
-from kop.records.validation import validate_batch
+from kop.records.pulsar.from_kafka import message_from_batch
+from kop.records.validation import ValidBatch, validate_batch, validate_part
 from kop.security.resources import Operation
 
 MESSAGES = Messages("Produce")
 
 _WRITE = Operation.WRITE
-_NO_RECORDS = memoryview(b"")
 _FIRST_VERSION_WITH_ZSTD = 7
 _BYTES_PER_TURN = 4 * 1024 * 1024
 _BYTES_PER_ITEM = 256  # The memory that a parsed topic or partition takes.
@@ -52,6 +60,7 @@ class ProduceExchange:
         self._sizes: Counter[Namespace] | None = Counter() if context.service.quotas.limits_rates else None
         self._throttle_ms = 0
         self._waiting = False
+        self._validating: asyncio.Future[ValidBatch] | None = None
         self._unsettled = 1  # One for admission itself, and one for each append.
         self._failure: KopError | None = None
 
@@ -89,7 +98,7 @@ class ProduceExchange:
 
     def _append_more(self) -> asyncio.Future[Any] | None:
         """Goes on from where it stopped. Returns what it has to wait for, if it cannot finish."""
-        request, now_ms, settle = self._request, self._context.service.clock.now_ms(), self._settle
+        request, now_ms = self._request, self._context.service.clock.now_ms()
         work = 0
         while self._topic_at < len(request.topics):
             name_or_id, writes = request.topics[self._topic_at]
@@ -107,19 +116,58 @@ class ProduceExchange:
                         raise refusal
                     if partition.loading is not None:
                         return partition.loading
-                    work += _BYTES_PER_BATCH + _append(request, self._enrolments, partition, write, now_ms)
-                    self._unsettled += 1
-                    partition.when_durable(partial(settle, write))
+                    valid = self._validate(partition, write, now_ms)
+                    if valid is None:
+                        return self._validating
+                    work += _BYTES_PER_BATCH + valid.inflated_size
+                    self._append(partition, write, valid, now_ms)
                 except KopError as error:
                     work = _BYTES_PER_TURN  # A refused batch may have been inflated up to the limit.
                     self._fail(write, error)
                     self._redirect(access, write, error)
-                if self._sizes is not None and access.topic is not None and write.records is not None:
-                    self._sizes[access.topic.name.home] += len(write.records)
-                write.records = None
+                if self._sizes is not None and access.topic is not None:
+                    self._sizes[access.topic.name.home] += max(write.size, 0)
+                write.source = self._validating = None
                 self._write_at += 1
             self._topic_at, self._write_at = self._topic_at + 1, 0
         return None
+
+    def _validate(self, partition: Partition, write: PartitionWrite, now_ms: int) -> ValidBatch | None:
+        """Returns None if the batch inflates so far that a thread has to do it."""
+        reader = write.source
+        assert reader is not None
+        if not -1 <= self._request.acks <= 1:
+            raise RefusedError(ErrorCode.INVALID_REQUIRED_ACKS)
+        if self._request.version < _FIRST_VERSION_WITH_ZSTD and _is_zstd(write.records):
+            raise RefusedError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7 or later.")
+        write.log_start_offset = partition.readable().log.start_offset
+        if self._validating is not None:
+            return self._validating.result()
+        reader.position, reader.end = write.start, write.start + max(write.size, 0)
+        try:
+            return validate_part(reader, partition.batch_rules, now_ms, partition.quick_inflate_limit)
+        except BatchTooLargeError:
+            if write.size > partition.batch_rules.max_size:
+                raise
+            self._validating = asyncio.ensure_future(
+                asyncio.to_thread(_validate_large, write.records, partition.policy, now_ms)
+            )
+            return None
+
+    def _append(self, partition: Partition, write: PartitionWrite, valid: ValidBatch, now_ms: int) -> None:
+        header = valid.header
+        if header.has(TRANSACTIONAL):
+            if self._enrolments is None:
+                reason = "The request has no transactional id."
+                raise RefusedError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED, reason)
+            self._enrolments.check(partition, header)
+        write.base_offset = partition.append(valid, now_ms)
+        if header.has(LOG_APPEND_TIME):
+            write.log_append_time_ms = header.max_timestamp
+        self._unsettled += 1
+        waiter = _Waiter.__new__(_Waiter)
+        waiter.exchange, waiter.write = self, write
+        partition.when_durable(waiter)
 
     def _redirect(self, access: TopicAccess, write: PartitionWrite, error: KopError) -> None:
         write.leader = leader_hint(self._context, access.topic, write.index, write.error_code)
@@ -142,7 +190,9 @@ class ProduceExchange:
         histogram.observe(now - self._stage_began)
         self._stage_began = now
 
-    def _resume(self, _cause: object) -> None:
+    def _resume(self, cause: asyncio.Future[Any]) -> None:
+        if cause is self._validating and not cause.cancelled():
+            cause.exception()  # The partition may refuse the batch before anybody asks for the verdict.
         self._waiting = False
         self._peer.resume()
 
@@ -166,27 +216,23 @@ class ProduceExchange:
         write.base_offset = write.log_append_time_ms = -1
 
 
-def _append(
-    request: ProduceRequest, enrolments: Enrolments | None, partition: Partition, write: PartitionWrite, now_ms: int
-) -> int:
-    """Returns how many bytes it went through."""
-    if not -1 <= request.acks <= 1:
-        raise RefusedError(ErrorCode.INVALID_REQUIRED_ACKS)
-    records = write.records or _NO_RECORDS
-    if request.version < _FIRST_VERSION_WITH_ZSTD and _is_zstd(records):
-        raise RefusedError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7 or later.")
-    write.log_start_offset = partition.start_offset
-    valid = validate_batch(records, partition.policy.batch_rules, now_ms)
-    if valid.header.has(TRANSACTIONAL):
-        if enrolments is None:
-            raise RefusedError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED, "The request has no transactional id.")
-        enrolments.check(partition, valid.header)
-    write.base_offset = partition.append(valid, now_ms)
-    if valid.header.has(LOG_APPEND_TIME):
-        write.log_append_time_ms = valid.header.max_timestamp
-    return valid.inflated_size
+class _Waiter:
+    """Compiled, it costs a fifth of a `partial`."""
+
+    exchange: ProduceExchange
+    write: PartitionWrite
+
+    def __call__(self, error: StorageError | None) -> None:
+        self.exchange._settle(self.write, error)
 
 
-def _is_zstd(records: memoryview) -> bool:
+def _validate_large(records: Any, policy: PartitionPolicy, now_ms: int) -> ValidBatch:
+    valid = validate_batch(records, policy.batch_rules, now_ms)
+    if policy.stores_pulsar_format:
+        valid.converted = message_from_batch(valid.batch, now_ms)
+    return valid
+
+
+def _is_zstd(records: memoryview | None) -> bool:
     header = peek_header(records)
     return header is not None and header.codec() == ZSTD
