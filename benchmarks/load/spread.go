@@ -49,6 +49,7 @@ func (s *spread) create(ctx context.Context) error {
 	return s.withClient(ctx, func(client *kgo.Client) error {
 		for names := range slices.Chunk(slices.Sorted(maps.Keys(s.topics)), topicsPerCall) {
 			request := kmsg.NewPtrCreateTopicsRequest()
+			request.TimeoutMillis = int32(s.timeout.Milliseconds())
 			for _, name := range names {
 				topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: s.topics[name], ReplicationFactor: 1}
 				request.Topics = append(request.Topics, topic)
@@ -118,6 +119,7 @@ func (s *spread) delete(ctx context.Context) error {
 	return s.withClient(ctx, func(client *kgo.Client) error {
 		for names := range slices.Chunk(slices.Sorted(maps.Keys(s.topics)), topicsPerCall) {
 			request := kmsg.NewPtrDeleteTopicsRequest()
+			request.TimeoutMillis = int32(s.timeout.Milliseconds())
 			for _, name := range names {
 				request.Topics = append(request.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &name})
 			}

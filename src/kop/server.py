@@ -101,7 +101,7 @@ class Server:
         parts.push_async_callback(lambda: store.close(self._final_catalog))
         self.service = await BrokerService.start(settings, store, metadata, system.clock, advertised)
         self.service.tls = tls
-        self.service.metrics.store, self.service.bookkeeper = stores.meter, stores.bookkeeper
+        self.service.metrics.store, self.service.ownership.bookkeeper = stores.meter, stores.bookkeeper
         parts.push_async_callback(self._close_service)
         if peer_socket is not None:
             await self._start_peers(peer_socket, metadata)

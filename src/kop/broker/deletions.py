@@ -56,9 +56,7 @@ class Deletions:
             async with self._changes.turn():
                 doomed = await self._doomed() if self._is_pending else {}
             if doomed and await self._changes.spread():
-                for topic_id, record in doomed.items():
-                    with suppress(VersionConflictError):  # Another broker has finished it, or asks for it again.
-                        await self._purge(topic_id, record)
+                await for_each(doomed.items(), lambda each: self._try_to_purge(*each))
 
     async def _confirm(self, topic_id: uuid.UUID) -> None:
         stored = await self._metadata.get(_key(topic_id))
@@ -77,6 +75,10 @@ class Deletions:
                 doomed[topic_id] = record
         self._is_pending = bool(doomed)
         return doomed
+
+    async def _try_to_purge(self, topic_id: uuid.UUID, record: Versioned) -> None:
+        with suppress(VersionConflictError):  # Another broker has finished it, or asks for it again.
+            await self._purge(topic_id, record)
 
     async def _purge(self, topic_id: uuid.UUID, record: Versioned) -> None:
         key, version = _key(topic_id), record.version

@@ -10,7 +10,7 @@ from kop.broker.backlogs import Backlogs
 from kop.broker.changes import Changes
 from kop.broker.group_progress import GroupSource
 from kop.broker.links.registry import Links
-from kop.broker.ownership.contract import BookKeeper, BrokerInfo, Ownership
+from kop.broker.ownership.contract import BrokerInfo, Ownership
 from kop.broker.peers.calls import Peers
 from kop.broker.publisher import PUBLISH_INTERVAL_MS, CatalogPublisher
 from kop.broker.publishers import Publishers
@@ -64,8 +64,6 @@ class BrokerService:
         self.tenants = Tenants(settings, self._changes)
         self.topics = Topics(settings, context, self.tenants, self._changes)
         self.ownership = _ownership(settings, self._changes, context.clock, this_broker, self.topics)
-        self.bookkeeper: BookKeeper | None = None
-        """Only in a cluster."""
         self.links = Links(self.tenants, self.topics, self._changes)
         self._sessions = Sessions(settings, self.topics, self.tenants.permissions)
         self.schemas = Schemas(context.metadata, self.topics)
@@ -137,7 +135,8 @@ class BrokerService:
 
     def problems(self) -> list[str]:
         """What keeps a broker of a cluster from serving: no ZooKeeper, no lease, or too few bookies."""
-        found = (self.ownership.problem, self.bookkeeper.problem if self.bookkeeper else None)
+        bookkeeper = self.ownership.bookkeeper
+        found = (self.ownership.problem, bookkeeper.problem if bookkeeper else None)
         return list(dict.fromkeys(filter(None, found)))
 
     def owner_of(self, topic: Topic, index: int) -> BrokerInfo:
@@ -164,7 +163,7 @@ class BrokerService:
         return await self._changes.catch_up()
 
     def find_topic(self, text: str) -> Topic | None:
-        """Looks up a name as a client wrote it. An invalid name finds nothing."""
+        """For a handler without logins; others ask `Session.topic`. An invalid name finds nothing."""
         try:
             return self.topics.get(self.names.parse(text))
         except InvalidTopicError:

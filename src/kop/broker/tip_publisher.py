@@ -1,6 +1,5 @@
 """Tells direct readers, through a cluster's metadata, how far this broker's partitions may be read."""
 
-import asyncio
 import uuid
 from collections import Counter, defaultdict
 from contextlib import suppress
@@ -13,12 +12,12 @@ from kop.ledger.tips import PAGES, pack_page, pack_tip, unpack_page
 from kop.metadata.store import MetadataStore
 from kop.partition.partition import Partition
 from kop.system.clock import Clock
+from kop.system.tasks import Pace
 
 TIPS_PER_PAGE = 1000
 MIN_PAUSE_MS = 250
 MAX_BYTES_PER_MS = 1000
 SWEEP_INTERVAL_MS = 60_000
-_PARTITIONS_PER_TURN = 500
 
 
 class TipPublisher:
@@ -57,16 +56,14 @@ class TipPublisher:
         changed = set(self._topics.changed_partitions)
         self._topics.changed_partitions.clear()
         tips: dict[Partition, bytes] = {}
-        repacked = 0
+        pace = Pace()
         for topic in self._topics:
             for index, partition in enumerate(topic.partitions):
                 if partition in self._tips and partition not in changed:
                     tips[partition] = self._tips[partition]
                 elif partition.is_owned and (tip := _pack(topic, index, partition)):
                     tips[partition] = tip
-                    repacked += 1
-                    if repacked % _PARTITIONS_PER_TURN == 0:
-                        await asyncio.sleep(0)
+                    await pace.step()
         self._tips = tips
 
     def _pages(self) -> dict[int, bytes]:

@@ -1,9 +1,11 @@
 """From a topic's settings to what its partitions do."""
 
 from dataclasses import replace
+from functools import lru_cache
 from zlib import crc32
 
 from kop.broker.topic_config import TopicConfig
+from kop.config.settings import Settings
 from kop.ledger.context import MINUTE_MS, Rollover
 from kop.ledger.offload.policy import OffloadPolicy
 from kop.partition.policy import Compaction, Deduplication, PartitionPolicy
@@ -23,6 +25,15 @@ _CODECS = {
 
 
 def topic_policy(config: TopicConfig, default_rollover: Rollover, *, uses_reserve: bool) -> PartitionPolicy:
+    """Topics with the same settings share one."""
+    return _policy(config.settings, frozenset(config.own.items()), default_rollover, uses_reserve)
+
+
+@lru_cache(maxsize=64)
+def _policy(
+    settings: Settings, own: frozenset[tuple[str, str]], default_rollover: Rollover, uses_reserve: bool
+) -> PartitionPolicy:
+    config = TopicConfig(settings, dict(own))
     return PartitionPolicy(
         batch_rules=_batch_rules(config),
         rollover=_rollover(config, default_rollover),

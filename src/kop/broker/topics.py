@@ -3,6 +3,7 @@
 import base64
 import logging
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,6 +13,7 @@ from kop import formats
 from kop.broker.changes import Changes, Copy
 from kop.broker.deletions import Deletions, log_name
 from kop.broker.mirror import Mirror
+from kop.broker.shares import adjust
 from kop.broker.tenants.registry import Tenants
 from kop.broker.topic_config import TopicConfig
 from kop.broker.topic_policy import topic_policy, with_jitter
@@ -61,7 +63,8 @@ class Topic:
     async def loaded(self) -> None:
         """Waits until each partition that this broker owns has loaded, or has failed to."""
         for partition in self.partitions:
-            await partition.loaded()
+            if partition.loading is not None:
+                await partition.loaded()
 
 
 class Topics:
@@ -79,6 +82,7 @@ class Topics:
         self._by_lookalike: dict[TopicName, Topic] = {}
         self._by_namespace: dict[Namespace, dict[str, Topic]] = {}
         self._partition_count = 0
+        self._clients_partitions: Counter[Namespace] = Counter()  # Internal ones count towards no namespace's limit.
         self._tenants = tenants
         self._change = changes.turn
         self._changes = changes
@@ -214,7 +218,11 @@ class Topics:
         log.info("The topic %r now sets %r", str(topic.name), config.own)
 
     async def delete(self, topic: Topic) -> None:
-        """The topic is gone when this returns. If its storage cannot be removed now, `tidy` does it."""
+        await self.withdraw(topic)
+        await self.reclaim()
+
+    async def withdraw(self, topic: Topic) -> None:
+        """The topic is gone when this returns. One `reclaim` can then remove the storage of many, with shared syncs."""
         async with self._change():
             self._check_changeable(topic)
             # The grants go first, so that no crash can leave them for the next topic of this name.
@@ -223,10 +231,13 @@ class Topics:
             await self._changes.delete(_key(topic.name))
             await self._remove(topic)
         log.info("Deleted the topic %r", str(topic.name))
+
+    async def reclaim(self) -> None:
+        """Removes the storage of withdrawn topics. If that cannot be done now, `tidy` does it."""
         try:
             await self.tidy()
         except StorageError as error:
-            log.warning("The storage of %r will be removed when this passes: %s", str(topic.name), error)
+            log.warning("The storage of deleted topics will be removed when this passes: %s", error)
 
     async def tidy(self) -> None:
         """Finishes what a crash or a failed metadata write left half done."""
@@ -259,10 +270,14 @@ class Topics:
         if self._partition_count + more_partitions > self._settings.max_partitions:
             raise LimitError(f"The broker would have more than maxPartitions={self._settings.max_partitions}.")
         most = self._tenants.limits(name.home).max_partitions
-        if most is not None and name.local_name != OFFSETS_TOPIC:
-            held = sum(len(topic.partitions) for topic in self.within(name.home) if not topic.is_internal)
-            if held + more_partitions > most:
-                raise LimitError(f"The namespace {str(name.home)!r} would have more than its {most} partitions.")
+        held = self._clients_partitions[name.home]
+        if most is not None and name.local_name != OFFSETS_TOPIC and held + more_partitions > most:
+            raise LimitError(f"The namespace {str(name.home)!r} would have more than its {most} partitions.")
+
+    def _count(self, topic: Topic, more_partitions: int) -> None:
+        self._partition_count += more_partitions
+        if not topic.is_internal:
+            adjust(self._clients_partitions, topic.name.home, more_partitions)
 
     def _add(self, topic: Topic) -> Topic:
         self._by_name[topic.name] = self._by_id[topic.id] = self._by_lookalike[_lookalike(topic.name)] = topic
@@ -278,22 +293,23 @@ class Topics:
         del neighbours[topic.name.local_name]
         if not neighbours:
             del self._by_namespace[topic.name.home]
-        self._partition_count -= len(topic.partitions)
+        self._count(topic, -len(topic.partitions))
         for listener in self.deletion_listeners:
             listener(topic)
         await for_each(topic.partitions, Partition.abandon)
 
     def _open_partitions(self, topic: Topic, count: int) -> None:
         indexes = range(len(topic.partitions), count)
+        if not indexes:
+            return
+        name, note_change = str(topic.name), self.changed_partitions.add
         for index, policy in self._policies(topic, indexes):
-            label = f"{topic.name}-partition-{index}"
-            partition = Partition(label, log_name(topic.id, index), policy, self._context, self.changed_partitions.add)
-            topic.partitions.append(partition)
-            self.changed_partitions.add(partition)
-            self._partition_count += 1
-        if indexes:
-            for listener in self.growth_listeners:
-                listener(topic, indexes)
+            label = f"{name}-partition-{index}"
+            topic.partitions.append(Partition(label, log_name(topic.id, index), policy, self._context, note_change))
+            note_change(topic.partitions[index])
+        self._count(topic, len(indexes))
+        for listener in self.growth_listeners:
+            listener(topic, indexes)
 
     def _config(self, name: TopicName, own: Mapping[str, str]) -> TopicConfig:
         if name.local_name == OFFSETS_TOPIC:

@@ -17,6 +17,8 @@ logger = logging.getLogger(__name__)
 
 _SPARE_FILES = 4096
 _OBJECTS_PER_COLLECTION = 20_000  # One fetch makes thousands of short-lived views, and none is in a cycle.
+# Python's 10 and 10 would let the middle generation grow to a pause of 100 ms. The oldest is collected as rarely.
+_COLLECTIONS_PER_OLDER_ONE = 1, 40
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _KEPT_BYTES = 32 * 1024 * 1024
 
@@ -25,9 +27,10 @@ def serve(settings: Settings, stop: StopSignal) -> None:
     _raise_open_file_limit(settings.max_connections + _SPARE_FILES)
     # Modules live as long as the process. Leaving them out of collections shortens every pause.
     gc.freeze()
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    gc.set_threshold(_OBJECTS_PER_COLLECTION, *_COLLECTIONS_PER_OLDER_ONE)
     _keep_freed_memory()
     uvloop.run(_serve_until_stopped(settings, stop))
+    gc.freeze()  # Or the interpreter would take every partition apart before it exits.
 
 
 async def _serve_until_stopped(settings: Settings, stop: StopSignal) -> None:

@@ -45,8 +45,7 @@ class LedgerContext:
             settings.managed_ledger_min_ledger_rollover_time_minutes * MINUTE_MS,
         )
         """The broker's default."""
-        self.replay_budget = None if settings.metadata_store_url is None else ReplayBudget(self.tasks)
-        """Only a cluster has one: there, clients wait for a successor while it replays."""
+        self.replay_budget = ReplayBudget(self.tasks, for_successors=settings.metadata_store_url is not None)
         self.unconfirmed_bytes = 0
         """Appended to any log, and not yet durable."""
 

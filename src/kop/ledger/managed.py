@@ -94,7 +94,7 @@ class ManagedLedger:
                 chain = Chain.unpack(stored.value, chain_key(name))
                 await record_removals(context.metadata, name, chain, (), context.clock.now_ms())
             await context.metadata.delete(chain_key(name), stored.version)
-        if context.replay_budget is not None:
+        if context.replay_budget.for_successors:
             await context.metadata.delete(sketch_key(name))
         for ledger_id in await context.store.ledgers_of(name):
             context.indexes.forget(ledger_id)

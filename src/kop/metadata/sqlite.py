@@ -19,6 +19,8 @@ from kop.system.worker import settle
 T = TypeVar("T")
 Operation = Callable[[sqlite3.Connection], Any]
 
+MAX_GROUP_SIZE = 256
+"""All the callers of one transaction go on in the same turn of the loop."""
 SCHEMA = """CREATE TABLE IF NOT EXISTS metadata (
     parent TEXT NOT NULL, name TEXT NOT NULL, version INTEGER NOT NULL, value BLOB NOT NULL, PRIMARY KEY (parent, name)
 )"""
@@ -116,7 +118,8 @@ class SqliteMetadataStore:
             return
         self._closed = True
         self._watchers.clear()
-        self._submit_waiting()
+        while self._waiting:
+            self._submit_waiting()
         await self._worker.run(self._disconnect)
         await self._worker.close()
 
@@ -147,7 +150,7 @@ class SqliteMetadataStore:
         return future
 
     def _submit_waiting(self) -> None:
-        group, self._waiting = self._waiting, []
+        group, self._waiting = self._waiting[:MAX_GROUP_SIZE], self._waiting[MAX_GROUP_SIZE:]
         self._busy = bool(group)
 
         def done(outcomes: list[Any], error: Exception | None) -> None:

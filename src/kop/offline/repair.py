@@ -142,6 +142,7 @@ class RepairPlan:
                 self._disk.remove(path)
         for _, ledger in self.replaced:
             directory.files.remove(ledger.ledger_id)
+            directory.files.sync_names()
         write_rows(directory.database, {f"{RECORDS}/{ledger.ledger_id}": None for _, ledger in self.replaced})
 
 

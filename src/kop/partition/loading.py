@@ -123,7 +123,10 @@ class Loader:
         """Returns whether that was the last attempt."""
         partition = self._partition
         try:
-            opened = await self._open()
+            async with self._context.replay_budget.loading:
+                if self.is_stopped:
+                    return True
+                opened = await self._open()
         except StorageError as error:
             if self.is_stopped:
                 return True

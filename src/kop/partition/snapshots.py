@@ -9,9 +9,10 @@ from kop import formats
 from kop.errors import DamageError, NewerFormatError, VersionConflictError
 from kop.ledger.cursor import Cursors
 from kop.ledger.entry import EntryScanner
+from kop.ledger.index import INDEX_INTERVAL
 from kop.ledger.indexes import SCAN_SIZE
 from kop.ledger.managed import ManagedLedger
-from kop.ledger.replay_budget import ENTRY_COST, LEAST_COST
+from kop.ledger.replay_budget import ENTRY_COST
 from kop.ledger.sketches import pack_sketch, sketch_key
 from kop.metadata.store import ABSENT, Edit, MetadataStore, Versioned
 from kop.partition.deduplication import Senders
@@ -49,7 +50,7 @@ class PartitionState:
         self._bytes_since_snapshot = 0
         self._managed = managed
         self._budget = managed.context.replay_budget
-        self._unreported_cost, self._least_cost = 0, LEAST_COST
+        self._unreported_cost, self._least_cost = 0, self._budget.least_cost
         self._snapshot_offset = self._saved_offset = snapshot.offset  # The second is that of the last `save`.
         self._snapshot_version: int | None = version
         self._saved_ms = managed.context.clock.monotonic_ms()
@@ -81,11 +82,10 @@ class PartitionState:
 
     def count_bytes(self, size: int) -> bool:
         """Returns True each time enough has been appended to call for `save`."""
-        if self._budget is not None:
-            self._unreported_cost += size + _ENTRY_COST
-            if self._unreported_cost >= self._least_cost:
-                cost, self._unreported_cost = self._unreported_cost, 0
-                self._budget.spend(self._save_for_successor, cost)
+        self._unreported_cost += size + _ENTRY_COST
+        if self._unreported_cost >= self._least_cost:
+            cost, self._unreported_cost = self._unreported_cost, 0
+            self._budget.spend(self._save_for_budget, cost)
         self._bytes_since_snapshot += size
         if self._bytes_since_snapshot < SNAPSHOT_BYTES:
             return False
@@ -104,7 +104,7 @@ class PartitionState:
                 return
             await self._take_snapshot()
             self._saved_offset, self._saved_ms = self._snapshot_offset, managed.context.clock.monotonic_ms()
-            if (ledger := managed.open_ledger) is not None:
+            if (ledger := managed.open_ledger) is not None and ledger.info.length > INDEX_INTERVAL:
                 await managed.context.indexes.save(ledger.info.ledger_id, ledger.index)
 
     async def skip_to(self, offset: int) -> None:
@@ -115,13 +115,14 @@ class PartitionState:
 
     async def settled(self) -> None:
         """Waits for the snapshots under way."""
-        if self._budget is not None:
-            self._budget.forget(self._save_for_successor)
+        self._budget.forget(self._save_for_budget)
         async with self._saving:
             pass
 
-    async def _save_for_successor(self) -> None:
-        """Unlike `save`, it costs the same however large the open ledger is."""
+    async def _save_for_budget(self) -> None:
+        """A cluster does this often, so it stores only the index's sketch, whose size does not grow with the ledger."""
+        if not self._budget.for_successors:
+            return await self.save()
         async with self._saving:
             await self._take_snapshot()
 
@@ -132,12 +133,11 @@ class PartitionState:
             return
         parts = (offset.to_bytes(8), self.transactions.pack(), self.senders.pack(), self.producers.pack())
         snapshot, others = formats.SNAPSHOT.pack(b"".join(parts)), []
-        if self._budget is not None:
-            self._budget.forget(self._save_for_successor)
-            self._unreported_cost = 0
-            self._least_cost = max(LEAST_COST, _LEAST_COST_PER_SNAPSHOT_BYTE * len(snapshot))
-            if ledger is not None:
-                others.append(Edit(sketch_key(managed.name), pack_sketch(ledger.info.ledger_id, ledger.index)))
+        self._budget.forget(self._save_for_budget)
+        self._unreported_cost = 0
+        self._least_cost = max(self._budget.least_cost, _LEAST_COST_PER_SNAPSHOT_BYTE * len(snapshot))
+        if self._budget.for_successors and ledger is not None:
+            others.append(Edit(sketch_key(managed.name), pack_sketch(ledger.info.ledger_id, ledger.index)))
         await self._store(snapshot, others)
         self._snapshot_offset = offset
 

@@ -66,6 +66,21 @@ class Tasks:
             log.error("Background work failed", exc_info=task.exception())
 
 
+class Pace:
+    """Lets the loop run during long work that never waits. It counts steps, not time, so a simulation repeats."""
+
+    STEPS_PER_TURN = 500
+
+    def __init__(self) -> None:
+        self._steps = 0
+
+    async def step(self) -> None:
+        self._steps += 1
+        if self._steps >= self.STEPS_PER_TURN:
+            self._steps = 0
+            await asyncio.sleep(0)
+
+
 async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[object]], at_once: int = 64) -> None:
     """Does all the work, a few items at a time, and then raises the first error, if any."""
     queued = list(items)

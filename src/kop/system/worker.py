@@ -39,6 +39,35 @@ def settle(future: asyncio.Future[T], result: T, error: BaseException | None) ->
         future.set_exception(error)
 
 
+class SharedJob:
+    """A job of which one run serves all who asked before it began, such as the sync of a directory."""
+
+    def __init__(self, worker: Worker, job: Job) -> None:
+        self._worker = worker
+        self._job = job
+        self._asking: list[asyncio.Future[None]] = []
+        self._is_busy = False
+
+    def run(self) -> asyncio.Future[None]:
+        future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._asking.append(future)
+        if not self._is_busy:
+            self._submit()
+        return future
+
+    def _submit(self) -> None:
+        served, self._asking = self._asking, []
+        self._is_busy = bool(served)
+
+        def done(_result: Any, error: Exception | None) -> None:
+            for future in served:
+                settle(future, None, error)
+            self._submit()
+
+        if served:
+            self._worker.submit(self._job, done)
+
+
 class ThreadWorker(Worker):
     def __init__(self, name: str, threads: int) -> None:
         self._loop = asyncio.get_running_loop()

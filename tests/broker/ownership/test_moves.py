@@ -2,10 +2,12 @@
 
 import asyncio
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
 from kop.broker.ownership import holdings
+from kop.broker.ownership.cluster import REPORTS_BEFORE_STANDING_ASIDE
 from kop.errors import NoOwnerError, NotOwnerError, StartupError, StorageError
 from kop.ledger.chain import Chain
 from kop.names import Namespace
@@ -254,3 +256,53 @@ async def test_a_deleted_namespace_leaves_the_table(tmp_path):
         await service.topics.delete(service.find_topic("public/brief/t"))
         await service.tenants.delete_namespace(namespace)
         await until(lambda: all(namespace not in each.service.ownership.table.namespaces for each in cluster))
+
+
+async def test_a_round_visits_only_the_partitions_of_bundles_that_have_changed(tmp_path, monkeypatch):
+    async with local_cluster(tmp_path, size=2) as cluster:
+        await cluster.create_topic("t", 40)
+        before, visited = [cluster.owner("t", index) for index in range(40)], set()
+        follow = holdings.Holdings._follow_bundle
+
+        def note(self, bundle, topic, index):
+            visited.add((topic.name.local_name, index))
+            follow(self, bundle, topic, index)
+
+        monkeypatch.setattr(holdings.Holdings, "_follow_bundle", note)
+        monkeypatch.setattr(holdings, "point_of", None)  # Each partition is hashed once.
+        await cluster.move("t")
+
+        moved = {("t", index) for index in range(40) if cluster.owner("t", index) is not before[index]}
+        assert moved <= visited
+        assert 0 < len(visited) < 40
+
+
+async def test_a_broker_without_bookies_gives_its_bundles_to_one_that_has_them_and_takes_them_back(tmp_path):
+    async with local_cluster(tmp_path, size=2, loadBalancerReportUpdateMinIntervalMillis=30_000) as cluster:
+        await cluster.create_topic("t", 16)
+        one, other = (broker.service.ownership for broker in cluster)
+        one.bookkeeper, other.bookkeeper = (SimpleNamespace(problem="No bookie answers.") for _ in range(2))
+        share = one.bundles_owned
+
+        async def report(ownership, times=1):
+            for _ in range(times):
+                await ownership.report_load()
+            token, can_write = ownership._registration.token, ownership.bookkeeper.problem is None
+            await until(lambda: one._loads.of(one.members[token]).get("can_write") is can_write)
+
+        await report(other)
+        await report(one, REPORTS_BEFORE_STANDING_ASIDE)
+        await cluster.settled()
+        assert one.bundles_owned == share > 0, "nobody could do better"
+
+        other.bookkeeper.problem = None
+        await report(other)
+        await report(one)
+        await cluster.settled()
+        assert one.bundles_owned == 0
+        await append(cluster.partition("t"), b"served")
+
+        one.bookkeeper.problem = None
+        await report(one)
+        await cluster.settled()
+        assert one.bundles_owned == share

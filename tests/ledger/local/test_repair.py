@@ -27,7 +27,7 @@ def test_a_repaired_tail_is_durable_though_an_earlier_process_failed_to_sync_it(
         disk.write(file, LEDGER_HEADER_SIZE, [frame])
     faults.rates = {"sync": 1}
     with pytest.raises(StorageError):
-        files.sync(7, with_name=True)
+        files.sync(7)
     faults.stop()
 
     assert Repair(files, journal, disk).repair_tails({7: 0}) == {7: len(frame)}

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from kafka.protocol.api_header import ResponseClassRegistry
+from kafka.protocol.data_container import DataContainer
 
 from kop.errors import MalformedError
 from kop.protocol.kafka.apis import fetch, metadata, produce
@@ -66,3 +67,15 @@ def test_kafka_python_clients_in_the_same_process_keep_their_own_classes():
     assert {
         registered[api.messages.key].__module__.split(".")[0] for api in APIS if api.messages.key in registered
     } == {"kafka"}
+
+
+def test_a_reply_is_encoded_without_a_search_for_any_default(monkeypatch):
+    topic = metadata.TopicResult(name="t", partitions=[metadata.TopicResult.MetadataResponsePartition()])
+    response = metadata.Response(topics=[topic])
+    monkeypatch.delattr(DataContainer, "__getattr__")
+
+    decoded = metadata.MESSAGES.decode_response(
+        wire_of(metadata.MESSAGES, 12, metadata.MESSAGES.encode(response, 12)), 12
+    )
+
+    assert decoded.topics[0].partitions[0].leader_epoch == -1

@@ -58,7 +58,7 @@ class Bundle:
 class BundleTable:
     namespaces: dict[Namespace, list[Bundle]] = field(default_factory=dict)
     leaving: set[str] = field(default_factory=set)
-    """Brokers that are stopping, and take no more."""
+    """Brokers that are stopping or lack bookies, and take no more."""
     serial: int = 0
 
     def __iter__(self) -> Iterator[tuple[Namespace, Bundle]]:

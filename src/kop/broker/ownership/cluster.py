@@ -36,6 +36,8 @@ SERVED_WITHIN_MS = 10_000
 HANDED_OVER_WITHIN_MS = 15_000
 MOVING_MS = 1000
 """For this long after the table has changed, a question about leaders waits for them. A client's retry comes later."""
+REPORTS_BEFORE_STANDING_ASIDE = 3
+"""By then the other brokers have said whether they lack bookies too."""
 
 _TABLE = "/bundles"
 
@@ -67,7 +69,8 @@ class ClusterOwnership(Ownership):
         self._loads = Board(LOADS, formats.LOAD_REPORT, metadata, tasks, clock, self.news.tell)
         self._meter = LoadMeter(clock.monotonic_ms())
         self._watches: list[Callable[[], None]] = []
-        self._is_leaving = False
+        self._is_leaving = self._stands_aside = False
+        self._reports_without_bookies = 0
         self._changed_ms = 0
         self._counted: tuple[BundleTable, str | None] = self.table, None
         topics.deletion_listeners.append(self._forget)
@@ -170,14 +173,29 @@ class ClusterOwnership(Ownership):
         await self.change(remove)
 
     async def report_load(self) -> None:
-        load = self._meter.measure(self._holdings, self.table, self._clock.monotonic_ms())
+        load = await self._meter.measure(self._holdings, self.table, self._clock.monotonic_ms())
         rates = {
             f"{namespace}/{name}": each.rates for (namespace, name), each in load.bundles.items() if any(each.rates)
         }
         stored = {str(namespace): size for namespace, size in load.stored_bytes.items()}
-        await self._loads.post(self.this_broker.id, self._registration, rates=rates, stored=stored)
+        can_write = self.bookkeeper is None or self.bookkeeper.problem is None
+        await self._loads.post(self.this_broker.id, self._registration, rates=rates, stored=stored, can_write=can_write)
+        self._stand_aside_unless(can_write)
         if self.settings.load_balancer_auto_bundle_split_enabled and self.problem is None:
             await self._split_hot(load)
+
+    def _stand_aside_unless(self, can_write: bool) -> None:
+        """One that lacks bookies gives its bundles up, but only to a broker that has some: a move also stops reads."""
+        self._reports_without_bookies = 0 if can_write else self._reports_without_bookies + 1
+        others = (member for member in self.members.values() if member.info.id != self.this_broker.id)
+        stands_aside = self._reports_without_bookies >= REPORTS_BEFORE_STANDING_ASIDE and any(
+            self._loads.of(member).get("can_write") for member in others
+        )
+        if stands_aside != self._stands_aside:
+            self._stands_aside = stands_aside
+            if stands_aside:
+                log.warning("This broker hands its bundles over, because it lacks bookies and another does not")
+            self._rounds.wake()
 
     async def _split_hot(self, load: Load) -> None:
         settings, most = self.settings, self.settings.load_balancer_namespace_maximum_bundles
@@ -229,8 +247,10 @@ class ClusterOwnership(Ownership):
         planned, token = table.copy(), self._registration.token
         if token is None:
             return planned
-        if self._is_leaving:
+        if self._is_leaving or self._stands_aside:
             planned.leaving.add(token)
+        else:
+            planned.leaving.discard(token)
         for topic in self.topics:
             planned.add(topic.name.home, self.settings.default_number_of_namespace_bundles)
         for namespace, bundle in planned:

@@ -52,6 +52,8 @@ class Ownership:
         self.before_release: list[ReleaseHook] = []
         """Each runs before a clean hand-over, while the partition still works. After a lost lease none does."""
         self.topics = topics
+        self.bookkeeper: BookKeeper | None = None
+        """Only in a cluster."""
         topics.growth_listeners.append(self._place)
 
     async def start(self) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 
 from kop.broker.ownership.bundles import Bundle, BundleTable, point_of
@@ -41,24 +42,43 @@ class Holdings:
         self._on_loaded = on_loaded
         self._on_released = on_released
         self._releasing: set[Partition] = set()
+        self._carried_out: dict[tuple[Namespace, int], object] = {}
+        self._points: dict[Topic, array[int]] = {}
+        topics.deletion_listeners.append(self._forget)
 
     def __iter__(self) -> Iterator[tuple[Topic, int, Partition]]:
         for topic in self._topics:
             yield from ((topic, index, each) for index, each in enumerate(topic.partitions) if each.is_owned)
 
     def follow(self, table: BundleTable) -> set[tuple[Namespace, int]]:
-        """Returns the bundles, by their start, in which partitions are still being released."""
-        busy = set()
+        """Visits the bundles that have changed. Returns those, by start, where partitions are still being released."""
+        token, busy = self._registration.token, set()
+        orders = {(namespace, each.start): (token, each.end, each.owner, each.heir) for namespace, each in table}
+        changed = {key for key, order in orders.items() if self._carried_out.get(key) != order}
+        unchanged_namespaces = table.namespaces.keys() - {namespace for namespace, _ in changed}
         for topic in self._topics:
-            for index, partition in enumerate(topic.partitions):
-                bundle = self.follow_one(table, topic, index)
-                if bundle is not None and partition in self._releasing:
-                    busy.add((topic.name.home, bundle.start))
+            namespace = topic.name.home
+            for index, point in enumerate(() if namespace in unchanged_namespaces else self._points_of(topic)):
+                bundle = table.holding(namespace, point)
+                if bundle is None or (namespace, bundle.start) in changed:
+                    self._follow_bundle(bundle, topic, index)
+                    if bundle is not None and topic.partitions[index] in self._releasing:
+                        busy.add((namespace, bundle.start))
+        self._carried_out = {key: order for key, order in orders.items() if key not in busy}
         return busy
 
-    def follow_one(self, table: BundleTable, topic: Topic, index: int) -> Bundle | None:
+    def follow_one(self, table: BundleTable, topic: Topic, index: int) -> None:
+        """For a new partition. The table is the one that was last followed."""
+        self._follow_bundle(table.holding(topic.name.home, self._points_of(topic)[index]), topic, index)
+
+    def _points_of(self, topic: Topic) -> Sequence[int]:
+        points = self._points.setdefault(topic, array("L"))
+        if len(points) < len(topic.partitions):
+            points.extend(point_of(topic.name, index) for index in range(len(points), len(topic.partitions)))
+        return points
+
+    def _follow_bundle(self, bundle: Bundle | None, topic: Topic, index: int) -> None:
         partition, lease, token = topic.partitions[index], self._registration.lease, self._registration.token
-        bundle = table.holding(topic.name.home, point_of(topic.name, index))
         if bundle is None or lease is None or token is None or bundle.owner != token:
             self._drop(topic, index)
         elif partition in self._releasing:
@@ -69,11 +89,13 @@ class Holdings:
         elif bundle.heir is not None and partition.is_owned:
             self._releasing.add(partition)
             self.tasks.start(self._release(topic, index))
-        return bundle
 
     def drop_all(self) -> None:
         for topic, index, _ in list(self):
             self._drop(topic, index)
+
+    def _forget(self, topic: Topic) -> None:
+        self._points.pop(topic, None)
 
     def _drop(self, topic: Topic, index: int) -> None:
         if topic.partitions[index].is_owned:

@@ -13,6 +13,7 @@ from kop.errors import KopError
 from kop.ledger.context import MB
 from kop.names import Namespace
 from kop.partition.partition import Partition
+from kop.system.tasks import Pace
 
 
 class Rates(NamedTuple):
@@ -53,11 +54,13 @@ class LoadMeter:
         self._measured_ms = now_ms
         self._counted: dict[Partition, Rates] = {}
 
-    def measure(self, owned: Iterable[tuple[Topic, int, Partition]], table: BundleTable, now_ms: int) -> Load:
+    async def measure(self, owned: Iterable[tuple[Topic, int, Partition]], table: BundleTable, now_ms: int) -> Load:
         """Rates are those since the last call, for partitions that were owned then too."""
         load, seconds = Load({}, Counter()), max(now_ms - self._measured_ms, 1) / 1000
         before, self._counted, self._measured_ms = self._counted, {}, now_ms
+        pace = Pace()
         for topic, index, partition in owned:
+            await pace.step()
             namespace, point = topic.name.home, point_of(topic.name, index)
             with suppress(KopError):
                 load.stored_bytes[namespace] += sum(ledger.length for ledger in partition.log.chain.ledgers)

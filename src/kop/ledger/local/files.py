@@ -31,20 +31,21 @@ class LedgerFiles:
     def write_header(self, file: int, ledger_id: int) -> None:
         self._disk.write(file, 0, [formats.LEDGER_HEADER.pack(ledger_id.to_bytes(8))])
 
-    def sync(self, ledger_id: int, *, with_name: bool) -> None:
+    def sync(self, ledger_id: int) -> None:
         path = self.path(ledger_id)
-        with as_storage_error("sync", path):
-            with self._disk.opened(path, write=True) as file:
-                self._disk.sync(file)
-            if with_name:
-                self._disk.sync_directory(self.directory)
+        with as_storage_error("sync", path), self._disk.opened(path, write=True) as file:
+            self._disk.sync(file)
+
+    def sync_names(self) -> None:
+        """Makes it durable that files have been created and removed."""
+        with as_storage_error("sync", self.directory):
+            self._disk.sync_directory(self.directory)
 
     def remove(self, ledger_id: int) -> None:
         with as_storage_error("remove", self.path(ledger_id)):
             for path in (self.index_path(ledger_id), self.path(ledger_id)):
                 self._disk.remove(path.with_name(f"{path.name}.new"))  # A crash can leave the draft of a replacement.
                 self._disk.remove(path)
-            self._disk.sync_directory(self.directory)
 
     def read(self, ledger_id: int, length: int, position: int, size: int, at_least_one: bool) -> memoryview:
         """As `LedgerStore.read`, for a ledger with `length` confirmed bytes."""

@@ -27,6 +27,7 @@ from kop.metrics import StoreMeter
 from kop.system import System
 from kop.system.disk import as_storage_error
 from kop.system.tasks import Tasks, for_each
+from kop.system.worker import SharedJob
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +68,7 @@ class LocalLedgerStore:
         self._journal_worker = system.start_worker("journal", 1)
         self._sync_worker = system.start_worker("sync", 1)
         self._file_worker = system.start_worker("files", 3)
+        self._sync_names = SharedJob(self._sync_worker, self._files.sync_names)
         self._appender = Appender(
             self._files,
             self._pool,
@@ -133,6 +135,7 @@ class LocalLedgerStore:
             state.header_checked, state.deleted = False, True
             self._pool.discard(ledger_id)
             await self._sync_worker.run(partial(self._files.remove, ledger_id))
+            await self._sync_names.run()
             await state.delete_record(self._metadata)
             self._ledgers.pop(ledger_id, None)
             self.meter.damaged_ledgers.pop(ledger_id, None)
@@ -257,7 +260,9 @@ class LocalLedgerStore:
                 state.sync_failed = False
             elif length > state.synced_length:
                 try:
-                    await self._sync_worker.run(partial(self._sync_file, state.ledger_id, state.synced_length == 0))
+                    await self._sync_worker.run(partial(self._sync_file, state.ledger_id))
+                    if state.synced_length == 0:
+                        await self._sync_names.run()
                 except StorageError as error:
                     state.sync_failed = True
                     self._fail_writer(state.ledger_id, error)
@@ -266,10 +271,10 @@ class LocalLedgerStore:
             if seal:
                 self._writers.pop(state.ledger_id, None)
 
-    def _sync_file(self, ledger_id: int, with_name: bool) -> None:
+    def _sync_file(self, ledger_id: int) -> None:
         """Blocks."""
         started = perf_counter()
-        self._files.sync(ledger_id, with_name=with_name)
+        self._files.sync(ledger_id)
         self.meter.syncs["ledger"].observe(perf_counter() - started)
 
     def _note_damage(self, state: LedgerState, position: int) -> None:

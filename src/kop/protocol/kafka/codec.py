@@ -4,6 +4,8 @@ Fields have Kafka's names in snake case, and a field that a version lacks reads 
 is an attribute of its parent's class, under its name in Kafka's definition. A zero topic id reads as None.
 """
 
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from kafka.protocol.data_container import DataContainer
@@ -11,7 +13,7 @@ from kafka.protocol.schemas import BaseField, StructField
 from kafka.protocol.schemas.fields.codecs.encode_buffer import EncodeBuffer
 
 from kop.errors import MalformedError
-from kop.protocol.kafka.definitions import Definition, load_definition
+from kop.protocol.kafka.definitions import load_definition
 from kop.protocol.kafka.shape import Check, struct_check
 from kop.protocol.kafka.wire import WireReader
 
@@ -25,8 +27,8 @@ class Messages:
         request = load_definition(f"{name}Request")
         self.name = name
         self.key: int = request["apiKey"]
-        self.Request = _struct_class(request)
-        self.Response = _struct_class(load_definition(f"{name}Response"))
+        self.Request = _struct_class(request["name"], StructField(request))
+        self.Response = _struct_class(f"{name}Response", StructField(load_definition(f"{name}Response")))
         self._flexible: tuple[int, int] = BaseField.parse_versions(request["flexibleVersions"])
         self._checks: dict[int, Check] = {}
         self._response_checks: dict[int, Check] = {}
@@ -63,10 +65,30 @@ class Messages:
         return body
 
 
-def _struct_class(definition: Definition) -> Any:
+def _struct_class(name: str, struct: Any) -> Any:
     # Not a subclass of kafka-python's ApiMessage: that would register itself in the place of the class that a
     # kafka-python client in the same process relies on.
-    struct = StructField(definition)
-    struct_class = type(definition["name"], (DataContainer,), {"_struct": struct})
+    for field in struct.fields.values():
+        if (field.is_struct() or field.is_struct_array()) and not field.has_data_class():
+            _struct_class(field.type_str, field)
+    struct_class = type(name, (DataContainer,), {"_struct": struct, "__init__": _set_every_field})
     struct.set_data_class(struct_class)
     return struct_class
+
+
+def _set_every_field(self: Struct, **values: Any) -> None:
+    """kafka-python finds a default through a failed lookup at each read, which is most of the cost of a long reply."""
+    if "version" in values:  # Its decoder is making a tagged field.
+        DataContainer.__init__(self, **values)
+        return
+    for name, value in (_defaults(type(self)) | values).items():
+        setattr(self, name, value)
+
+
+@cache
+def _defaults(struct_class: Any) -> dict[str, Any]:
+    defaults = dict.fromkeys(DataContainer.__slots__)
+    for name, field in struct_class.fields.items():
+        with suppress(NotImplementedError):  # A nested struct may have none.
+            defaults[name] = field.default
+    return defaults

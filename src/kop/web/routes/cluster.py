@@ -121,7 +121,8 @@ def _namespace(call: Call) -> Namespace:
 
 
 def _bookies(call: Call) -> list[tuple[str, str, bool]]:
-    return list(call.service.bookkeeper.bookies()) if call.service.bookkeeper else []
+    bookkeeper = call.service.ownership.bookkeeper
+    return list(bookkeeper.bookies()) if bookkeeper else []
 
 
 def _bundles(call: Call, namespace: Namespace) -> list[Bundle]:

@@ -31,6 +31,9 @@ async def handle(context: RequestContext, request: Struct) -> Struct:
         except KopError as error:
             result.error_code, result.error_message = error_code(error), error_message(error)
         await asyncio.sleep(0)  # Validation alone never waits, however many topics there are.
+    for result in results:  # Last, so that each topic loads while the next is being created.
+        if topic := context.service.topics.by_id(result.topic_id):
+            await context.service.ownership.served(topic)
     return Response(topics=results)
 
 
@@ -45,9 +48,7 @@ async def _create(context: RequestContext, asked: Struct, validate_only: bool, r
     partitions = _partition_count(context, asked)
     service.topics.check_new(name, partitions)
     if not validate_only:
-        topic = await service.topics.create(name, partitions, config)
-        await service.ownership.served(topic)
-        result.topic_id = topic.id
+        result.topic_id = (await service.topics.create(name, partitions, config)).id
     if not context.session.may_topic(Operation.DESCRIBE_CONFIGS, name):
         result.topic_config_error_code = ErrorCode.TOPIC_AUTHORIZATION_FAILED
         return

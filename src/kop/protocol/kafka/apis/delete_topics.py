@@ -29,6 +29,8 @@ async def handle(context: RequestContext, request: Struct) -> Struct:
             await _delete(context, name, topic_id, result)
         except KopError as error:
             result.error_code, result.error_message = error_code(error), error_message(error)
+    if not all(result.error_code for result in results):
+        await context.service.topics.reclaim()
     return Response(responses=results)
 
 
@@ -65,5 +67,5 @@ async def _delete(context: RequestContext, name: str | None, topic_id: UUID | No
             raise RefusedError(ErrorCode.UNKNOWN_TOPIC_ID, "No topic has this id.")
     else:
         raise RefusedError(ErrorCode.INVALID_REQUEST, "Give either a topic's name or its id.")
-    await context.service.topics.delete(topic)
+    await context.service.topics.withdraw(topic)
     result.topic_id = topic.id

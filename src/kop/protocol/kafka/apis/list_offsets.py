@@ -9,6 +9,7 @@ from kop.protocol.kafka.api import RequestContext
 from kop.protocol.kafka.codec import Messages, Struct
 from kop.protocol.kafka.error_codes import ErrorCode, RefusedError, error_code
 from kop.protocol.kafka.partitions import loaded_partition
+from kop.system.tasks import Pace
 
 MESSAGES = Messages("ListOffsets")
 Response = MESSAGES.Response
@@ -27,7 +28,7 @@ _FIRST_VERSIONS = {
 
 async def handle(context: RequestContext, request: Struct) -> Struct:
     mentions = Counter((topic.name, each.partition_index) for topic in request.topics for each in topic.partitions)
-    topics = []
+    topics, pace = [], Pace()
     for topic in request.topics:
         results = []
         for asked in topic.partitions:
@@ -40,6 +41,7 @@ async def handle(context: RequestContext, request: Struct) -> Struct:
                     result.offset, result.timestamp, result.leader_epoch = found
             except KopError as error:
                 result.error_code = error_code(error)
+            await pace.step()
         topics.append(TopicResult(name=topic.name, partitions=results))
     return Response(topics=topics)
 

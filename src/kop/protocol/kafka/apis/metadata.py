@@ -11,6 +11,7 @@ from kop.protocol.kafka.codec import Messages, Struct
 from kop.protocol.kafka.error_codes import ErrorCode, error_code
 from kop.protocol.kafka.leaders import describe_leader
 from kop.protocol.kafka.operations import cluster_operations, topic_operations
+from kop.system.tasks import Pace
 
 MESSAGES = Messages("Metadata")
 Response = MESSAGES.Response
@@ -48,9 +49,9 @@ async def handle(context: RequestContext, request: Struct) -> Struct:
 
 
 async def _topics(context: RequestContext, request: Struct) -> list[Struct]:
-    service, asked = context.service, request.topics
+    service, asked, pace = context.service, request.topics, Pace()
     if asked is None or (not asked and context.version == 0):
-        return [await _describe(context, name, topic) for name, topic in context.guard.all_topics().items()]
+        return [await _describe(context, name, topic, pace) for name, topic in context.guard.all_topics().items()]
     ids = dict.fromkeys(topic.topic_id for topic in asked if topic.topic_id is not None)
     has_nameless = any(topic.name is None for topic in asked)
     if (ids or has_nameless) if context.version < _FIRST_VERSION_WITH_LOOKUP_BY_ID else (has_nameless and not ids):
@@ -58,24 +59,25 @@ async def _topics(context: RequestContext, request: Struct) -> list[Struct]:
             TopicResult(error_code=ErrorCode.INVALID_REQUEST, name=topic.name or "", topic_id=topic.topic_id)
             for topic in asked
         ]
-    results = [await _describe_by_id(context, topic_id) for topic_id in ids]
+    results = [await _describe_by_id(context, topic_id, pace) for topic_id in ids]
     may_create = request.allow_auto_topic_creation and service.settings.allow_auto_topic_creation
     names = () if ids else dict.fromkeys(topic.name for topic in asked)  # As in Kafka, ids win over names.
-    return results + [await _describe_by_name(context, name, may_create) for name in names]
+    return results + [await _describe_by_name(context, name, may_create, pace) for name in names]
 
 
-async def _describe_by_id(context: RequestContext, topic_id: UUID) -> Struct:
+async def _describe_by_id(context: RequestContext, topic_id: UUID, pace: Pace) -> Struct:
     try:
         topic = context.guard.topic(topic_id)
     except NotAuthorizedError as error:
         return TopicResult(error_code=error_code(error), name=None, topic_id=topic_id)
     if topic is None:
         return TopicResult(error_code=ErrorCode.UNKNOWN_TOPIC_ID, name=None, topic_id=topic_id)
-    return await _describe(context, context.session.names.shortest(topic.name), topic)
+    return await _describe(context, context.session.names.shortest(topic.name), topic, pace)
 
 
-async def _describe_by_name(context: RequestContext, text: str, may_create: bool) -> Struct:
+async def _describe_by_name(context: RequestContext, text: str, may_create: bool, pace: Pace) -> Struct:
     service = context.service
+    await pace.step()
     try:
         name = context.session.names.parse(text)
         topic = context.guard.topic(text)
@@ -88,12 +90,15 @@ async def _describe_by_name(context: RequestContext, text: str, may_create: bool
         return TopicResult(error_code=ErrorCode.LEADER_NOT_AVAILABLE, name=text)
     except KopError as error:
         return TopicResult(error_code=error_code(error), name=text)
-    return await _describe(context, text, topic)
+    return await _describe(context, text, topic, pace)
 
 
-async def _describe(context: RequestContext, name: str, topic: Topic) -> Struct:
+async def _describe(context: RequestContext, name: str, topic: Topic, pace: Pace) -> Struct:
     await context.service.ownership.settled(topic)
-    partitions = [_describe_partition(context, topic, index) for index in range(len(topic.partitions))]
+    partitions = []
+    for index in range(len(topic.partitions)):
+        partitions.append(_describe_partition(context, topic, index))
+        await pace.step()
     return TopicResult(name=name, topic_id=topic.id, is_internal=topic.is_internal, partitions=partitions)
 
 
