@@ -63,6 +63,15 @@ def test_an_unknown_type_or_version_is_refused_by_name(value, unpack, stored):
         unpack(bytes.fromhex("0063" + stored[4:]))
 
 
-def test_an_expiry_is_kept_beside_the_topic_id():
-    expiring = OFFSET._replace(expire_timestamp=2**62)
-    assert unpack_offset_value(expiring.pack()) == expiring
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"expire_timestamp": 2**62},
+        {"expire_timestamp": 0, "is_from_subscription": True, "is_copied": True},
+        {"offset": -(2**63), "leader_epoch": -(2**31)},
+        {"offset": 2**63 - 1, "leader_epoch": 2**31 - 1, "metadata": "é" * 10_000},
+    ],
+)
+def test_an_offset_keeps_its_tags_and_its_furthest_values(changes):
+    value = OFFSET._replace(**changes)
+    assert unpack_offset_value(value.pack()) == value

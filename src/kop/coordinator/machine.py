@@ -1,7 +1,6 @@
 """The contract between a coordinator's rules and the runtime that persists them."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -59,22 +58,22 @@ class Ticket(Generic[Reply]):
     __slots__ = ()
 
 
-@dataclass(slots=True)
 class Step:
     """The time at which one request or timeout is handled, and all that comes of it.
 
     The records are stored whole or not at all. Replies and effects wait until they, and all before them, are durable.
     """
 
-    now_ms: int
-    records: list[Record] = field(default_factory=list)
-    replies: list[tuple[Ticket[Any], Any]] = field(default_factory=list)
-    effects: list[Callable[[], object]] = field(default_factory=list)
-    timers: dict[Hashable, int | None] = field(default_factory=dict)
-    """The new delay of each timer that changes, or None to cancel it."""
-    producer: tuple[int, int] | None = None
-    """The id and epoch of the producer in whose transaction the records are written, if they are in one."""
-    marker: Marker | None = None
+    def __init__(self, now_ms: int) -> None:
+        self.now_ms = now_ms
+        self.records: list[Record] = []
+        self.replies: list[tuple[Ticket[Any], Any]] = []
+        self.effects: list[Callable[[], object]] = []
+        self.timers: dict[Hashable, int | None] = {}
+        """The new delay of each timer that changes, or None to cancel it."""
+        self.producer: tuple[int, int] | None = None
+        """The id and epoch of the producer in whose transaction the records are written, if they are in one."""
+        self.marker: Marker | None = None
 
     def write(self, key: bytes, value: bytes | None) -> None:
         self.records.append(Record(key, value, self.now_ms))

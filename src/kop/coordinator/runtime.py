@@ -161,13 +161,11 @@ class Shard(Generic[M]):
     def _current(self) -> _Tenure[M] | None:
         if self._out_of_service is not None:
             return None
-        if self._tenure is not None and not self._holds(self._tenure.leader_epoch):
+        tenure, partition = self._tenure, self._partition
+        # A partition that has been opened again may hold records that the machine has not seen.
+        if tenure is not None and (partition.error is not None or partition.leader_epoch != tenure.leader_epoch):
             self._reload()
         return self._tenure
-
-    def _holds(self, leader_epoch: int) -> bool:
-        """A partition that has been opened again may hold records that the machine has not seen."""
-        return self._partition.error is None and self._partition.leader_epoch == leader_epoch
 
     def _has_lease(self) -> bool:
         """While a machine is loaded, the partition checks this before it lets any reply go."""
@@ -184,9 +182,9 @@ class Shard(Generic[M]):
             if step.marker is not None:
                 self._partition.append_marker(step.marker)
             if step.records and step.producer is not None:
-                self._partition.append(build_batch(step.records, TRANSACTIONAL, step.producer))
+                self._partition.append(build_batch(step.records, TRANSACTIONAL, step.producer), step.now_ms)
             elif step.records:
-                self._partition.append(build_batch(step.records))
+                self._partition.append(build_batch(step.records), step.now_ms)
         except Exception as error:
             unexpected = not isinstance(error, StorageError)
             log.error("The coordinator of %r reloads: %s", self._partition.label, error, exc_info=unexpected)

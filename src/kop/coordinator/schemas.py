@@ -8,7 +8,7 @@ from kop import formats
 from kop.coordinator.consumer_schemas import ConsumerKey, Kind
 from kop.coordinator.fields import open_value, pack_string, read_nullable_string, read_string, read_text
 from kop.errors import MalformedError, NewerFormatError
-from kop.records.reader import Reader, put_uvarint
+from kop.records.reader import Reader, Writer
 
 MAX_STRING_SIZE = 2**15 - 1
 
@@ -23,8 +23,6 @@ _COPIED_TAG = 10_002
 _INT16 = struct.Struct(">h")
 _INT32 = struct.Struct(">i")
 _INT64 = struct.Struct(">q")
-_OFFSET_VALUE_HEAD = struct.Struct(">hqi")
-_OFFSET_VALUE_TAIL = struct.Struct(">qBBB16s")  # The time, the number of tags, and the first: its number, size and id.
 
 
 class OffsetKey(NamedTuple):
@@ -58,24 +56,27 @@ class OffsetValue(NamedTuple):
     """A cluster link has brought the offset, which was committed at its source."""
 
     def pack(self) -> bytes:
-        out = bytearray(_OFFSET_VALUE_HEAD.pack(formats.OFFSET_COMMIT.version, self.offset, self.leader_epoch))
-        metadata = self.metadata.encode()
-        put_uvarint(out, len(metadata) + 1)
-        tagged = {}
-        if self.expire_timestamp is not None:
-            tagged[_EXPIRE_TIMESTAMP_TAG] = _INT64.pack(self.expire_timestamp)
-        if self.is_from_subscription:
-            tagged[_FROM_SUBSCRIPTION_TAG] = b""
-        if self.is_copied:
-            tagged[_COPIED_TAG] = b""
-        out += metadata + _OFFSET_VALUE_TAIL.pack(
-            self.commit_timestamp, 1 + len(tagged), _TOPIC_ID_TAG, 16, self.topic_id.bytes
-        )
-        for tag, content in tagged.items():
-            put_uvarint(out, tag)
-            put_uvarint(out, len(content))
-            out += content
-        return bytes(out)
+        topic_id, offset, leader_epoch, metadata, commit_timestamp, expiry, is_from_subscription, is_copied = self
+        tagged = [(_TOPIC_ID_TAG, topic_id.bytes)]
+        if expiry is not None:
+            tagged.append((_EXPIRE_TIMESTAMP_TAG, _INT64.pack(expiry)))
+        if is_from_subscription:
+            tagged.append((_FROM_SUBSCRIPTION_TAG, b""))
+        if is_copied:
+            tagged.append((_COPIED_TAG, b""))
+        out, encoded = Writer(), metadata.encode()
+        out.integer(formats.OFFSET_COMMIT.version, 2)
+        out.integer(offset, 8)
+        out.integer(leader_epoch, 4)
+        out.uvarint(len(encoded) + 1)
+        out.raw(encoded)
+        out.integer(commit_timestamp, 8)
+        out.uvarint(len(tagged))
+        for tag, content in tagged:
+            out.uvarint(tag)
+            out.uvarint(len(content))
+            out.raw(content)
+        return out.take()
 
 
 class MemberValue(NamedTuple):

@@ -9,8 +9,7 @@ from kop.coordinator.bridge.sides import Committed, Stamp, group_id_of
 from kop.coordinator.groups.machine import GroupMachine
 from kop.coordinator.groups.messages import TopicPartition
 from kop.coordinator.machine import Refusal, Step
-from kop.coordinator.names import partition_for
-from kop.coordinator.runtime import Shard
+from kop.coordinator.runtime import Shard, shard_of
 from kop.coordinator.schemas import OffsetValue
 from kop.errors import StorageError
 
@@ -73,8 +72,7 @@ class OwnGroups:
 
     async def _run(self, key: SubscriptionKey, operation: Callable[[GroupMachine, Step, str, TopicPartition], T]) -> T:
         group_id, where = group_id_of(key), TopicPartition(key.topic.id, key.partition)
-        shard = self._shards[partition_for(group_id, len(self._shards))]
-        reply = await shard.run(lambda machine, step: operation(machine, step, group_id, where))
+        reply = await shard_of(self._shards, group_id).run(operation, group_id, where)
         if isinstance(reply, Refusal):
             raise StorageError(f"The coordinator of the group {key.name!r} is not available ({reply.name}).")
         return reply

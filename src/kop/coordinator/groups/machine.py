@@ -22,7 +22,7 @@ from kop.coordinator.groups.messages import (
     PartitionOffset,
     TopicPartition,
 )
-from kop.coordinator.groups.offsets import Offsets, OffsetWatcher, SweepTimer, WatchedOffsets
+from kop.coordinator.groups.offsets import Offsets, OffsetWatcher, SweepTimer
 from kop.coordinator.groups.registry import Registry
 from kop.coordinator.groups.retention import Retention, RetentionTimer, topics_in_use
 from kop.coordinator.machine import Refusal, Step
@@ -46,24 +46,19 @@ class GroupMachine:
         """The partition's word on a producer. It differs from a replay's only if a repair has lost a marker."""
         self._offset_memory = Share(quotas.offsets)
         self._groups = Registry(settings, quotas, topics)
-        parts = settings, self._offset_memory, topics.stored_name
-        self._offsets = Offsets(*parts) if watcher is None else WatchedOffsets(*parts, watcher)
+        self._offsets = Offsets(settings, self._offset_memory, topics.stored_name, watcher)
         self._retention = Retention(self._groups, self._offsets)
         self.membership = Membership(self._groups, new_uuid)
 
     def commit(self, step: Step, group_id: str, request: Commit) -> list[Refusal | None] | Refusal:
-        """A commit from outside any generation makes its group, which has no record but its offsets."""
-        group = self._groups.find_or_draft(group_id)
-        if group_id not in self._groups:
-            refusal = self._check_first_commit(group_id, request.caller)
-        elif isinstance(group, ConsumerGroup):
+        group = self._groups.get(group_id)
+        if group is None:
+            return self._commit_first(step, group_id, request)
+        if isinstance(group, ConsumerGroup):
             refusal = consumer.authorize_commit(group, request)
         else:
             refusal = classic.authorize_commit(group, step, request.caller)
-        outcomes = refusal or self._offsets.commit(step, group_id, request)
-        if step.records:
-            self._groups.keep(group)
-        return outcomes
+        return refusal or self._offsets.commit(step, group_id, request)
 
     def copy_offsets(self, step: Step, group_id: str, offsets: Sequence[PartitionOffset]) -> Refusal | None:
         """Takes a link's offsets for a group with no members here. They never undo progress that was made here."""
@@ -74,8 +69,9 @@ class GroupMachine:
         changed = [each for each in offsets if _is_outdated_by(held.get(each.where), each)]
         if not changed:
             return None
-        refusal = None if group_id in self._groups else self._groups.check_room(group_id)
-        outcomes = refusal or self._offsets.commit(step, group_id, Commit(Caller(), changed), is_copied=True)
+        outcomes = self._groups.check_room(group_id) or self._offsets.commit(
+            step, group_id, Commit(Caller(), changed), is_copied=True
+        )
         if step.records:
             self._groups.keep(group)
         return outcomes if isinstance(outcomes, Refusal) else next(filter(None, outcomes), None)
@@ -94,20 +90,17 @@ class GroupMachine:
         self, step: Step, group_id: str, request: Commit, producer: tuple[int, int]
     ) -> list[Refusal | None] | Refusal:
         """The offsets count once the transaction commits. Clients before KIP-447 do not say which member they are."""
-        group, caller = self._groups.find_or_draft(group_id), request.caller
-        if group_id not in self._groups:
-            refusal = self._check_first_commit(group_id, caller)
-        elif caller == Caller():
+        group, caller = self._groups.get(group_id), request.caller
+        step.producer = producer
+        if group is None:
+            return self._commit_first(step, group_id, request)
+        if caller == Caller():
             refusal = None
         elif isinstance(group, ConsumerGroup):
             refusal = consumer.authorize_commit(group, request)
         else:
             refusal = classic.authorize_transactional_commit(group, caller)
-        step.producer = producer
-        outcomes = refusal or self._offsets.commit(step, group_id, request)
-        if step.records:
-            self._groups.keep(group)
-        return outcomes
+        return refusal or self._offsets.commit(step, group_id, request)
 
     def end_transaction(self, step: Step, marker: Marker) -> None:
         step.marker = marker
@@ -225,8 +218,14 @@ class GroupMachine:
         self._groups.discard()
         self._offset_memory.give_back()
 
-    def _check_first_commit(self, group_id: str, caller: Caller) -> Refusal | None:
-        return self._groups.check_room(group_id) if caller.generation < 0 else Refusal.GROUP_ID_NOT_FOUND
+    def _commit_first(self, step: Step, group_id: str, request: Commit) -> list[Refusal | None] | Refusal:
+        """A commit from outside any generation makes its group, which has no record but its offsets."""
+        if request.caller.generation >= 0:
+            return Refusal.GROUP_ID_NOT_FOUND
+        outcomes = self._groups.check_room(group_id) or self._offsets.commit(step, group_id, request)
+        if step.records:
+            self._groups.keep(self._groups.draft_classic(group_id))
+        return outcomes
 
 
 def _is_outdated_by(held: OffsetValue | None, copy: PartitionOffset) -> bool:

@@ -29,10 +29,13 @@ class SweepTimer:
 class Offsets:
     """An offset counts only while its topic exists. So it is gone with the topic, however late its tombstone is."""
 
-    def __init__(self, settings: Settings, memory: Share, topic_name: TopicNamer) -> None:
+    def __init__(
+        self, settings: Settings, memory: Share, topic_name: TopicNamer, watcher: OffsetWatcher | None
+    ) -> None:
         self._max_metadata_size = settings.offset_metadata_max_size
         self._memory = memory
         self._topic_name = topic_name
+        self._watcher = watcher
         self._by_group: dict[str, dict[OffsetKey, OffsetValue]] = {}
         self._unswept: set[str] = set()
         # Commits in open transactions: for each key, by producer id, oldest first.
@@ -88,7 +91,10 @@ class Offsets:
 
     def _set(self, key: OffsetKey, value: OffsetValue | None) -> None:
         offsets = self._by_group.setdefault(key.group_id, {})
-        self._charge(key, _size(key, value) - _size(key, offsets.get(key)))
+        replaced = offsets.get(key)
+        self._charge(key, _size(key, value) - _size(key, replaced))
+        if self._watcher is not None and (either := value or replaced) is not None:
+            self._watcher(key.group_id, either.topic_id, key.partition)
         if value is not None:
             offsets[key] = value
         else:
@@ -97,7 +103,7 @@ class Offsets:
                 del self._by_group[key.group_id]
 
     def commit(
-        self, step: Step, group_id: str, request: Commit, *, is_copied: bool = False
+        self, step: Step, group_id: str, request: Commit, is_copied: bool = False
     ) -> list[Refusal | None] | Refusal:
         """Returns an outcome for each offset, or one refusal for all."""
         expire_timestamp = None if request.retention_ms < 0 else min(step.now_ms + request.retention_ms, INT64_MAX)
@@ -106,7 +112,7 @@ class Offsets:
         for (topic_id, partition), offset, leader_epoch, metadata in request.offsets:
             if (topic := self._topic_name(topic_id)) is None:
                 outcomes.append(Refusal.UNKNOWN_TOPIC_OR_PARTITION)
-            elif metadata and (_java_length(metadata) > self._max_metadata_size or not is_storable(metadata)):
+            elif _java_length(metadata) > self._max_metadata_size or not is_storable(metadata):
                 outcomes.append(Refusal.OFFSET_METADATA_TOO_LARGE)
             else:
                 outcomes.append(None)
@@ -194,22 +200,9 @@ class Offsets:
             self._memory.of(key.group_id).add(size)
 
 
-class WatchedOffsets(Offsets):
-    """Apart from `Offsets`, so that commits pay nothing where nobody watches."""
-
-    def __init__(self, settings: Settings, memory: Share, topic_name: TopicNamer, watcher: OffsetWatcher) -> None:
-        super().__init__(settings, memory, topic_name)
-        self._watcher = watcher
-
-    def _set(self, key: OffsetKey, value: OffsetValue | None) -> None:
-        if (either := value or self._by_group.get(key.group_id, {}).get(key)) is not None:
-            self._watcher(key.group_id, either.topic_id, key.partition)
-        super()._set(key, value)
-
-
 def _size(key: OffsetKey, value: OffsetValue | None) -> int:
     return 0 if value is None else OFFSET_OVERHEAD + len(key.group_id) + len(key.topic) + len(value.metadata)
 
 
 def _java_length(text: str) -> int:
-    return len(text.encode("utf-16-be")) // 2
+    return len(text) if text.isascii() else len(text.encode("utf-16-be")) // 2

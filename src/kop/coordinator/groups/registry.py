@@ -27,9 +27,6 @@ class Registry:
     def __iter__(self) -> Iterator[Group]:
         return iter(self._groups.values())
 
-    def __contains__(self, group_id: str) -> bool:
-        return group_id in self._groups
-
     def get(self, group_id: str) -> Group | None:
         return self._groups.get(group_id)
 

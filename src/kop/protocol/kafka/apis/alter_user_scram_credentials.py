@@ -8,7 +8,7 @@ from kop.errors import AuthenticationError, KopError, NotAuthorizedError
 from kop.protocol.kafka.api import RequestContext
 from kop.protocol.kafka.codec import Messages, Struct
 from kop.protocol.kafka.error_codes import ErrorCode, RefusedError, error_code, error_message
-from kop.protocol.kafka.login_scram import MECHANISMS, is_within_reach
+from kop.protocol.kafka.scram_fields import MECHANISMS, is_within_reach
 from kop.security.identity import MAX_ROLE_LENGTH, Identity, Principal, is_role, namespace_in
 from kop.security.resources import Kind
 from kop.security.scram import DIGESTS, Credential

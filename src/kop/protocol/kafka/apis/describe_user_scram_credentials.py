@@ -6,7 +6,7 @@ from kop.errors import NotAuthorizedError, StorageError
 from kop.protocol.kafka.api import RequestContext
 from kop.protocol.kafka.codec import Messages, Struct
 from kop.protocol.kafka.error_codes import ErrorCode, error_code, error_message
-from kop.protocol.kafka.login_scram import MECHANISMS, is_within_reach
+from kop.protocol.kafka.scram_fields import MECHANISMS, is_within_reach
 from kop.security.scram_users import Credentials
 
 MESSAGES = Messages("DescribeUserScramCredentials")

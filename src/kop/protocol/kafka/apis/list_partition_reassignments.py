@@ -1,4 +1,4 @@
-"""ListPartitionReassignments. With one broker, a partition has nowhere to move to."""
+"""ListPartitionReassignments. There never are any: partitions move with their bundles, and no data is copied."""
 
 from kop.protocol.kafka.api import RequestContext
 from kop.protocol.kafka.codec import Messages, Struct
