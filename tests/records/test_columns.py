@@ -1,7 +1,3 @@
-import importlib.util
-from array import array
-from pathlib import Path
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -17,35 +13,25 @@ records = st.builds(Record, fields, fields, st.integers(-1, 2**43), headers)
 logs = st.lists(st.tuples(st.lists(records, min_size=1, max_size=20), st.integers(0, 4)), max_size=4)
 
 
-def load_interpreted(name):
-    spec = importlib.util.spec_from_file_location(name, Path(columns.__file__).with_name(f"{name}.py"))
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+def builder(*arguments):
+    return columns.ColumnBuilder(batches.dirty_memory, *arguments)
 
 
-@pytest.fixture(scope="module", params=["as installed", "interpreted"])
-def builder_class(request):
-    if request.param == "as installed":
-        return columns.ColumnBuilder
-    # Interpreted code cannot see the private fields of compiled classes, so the modules below it are loaded afresh too.
-    module, batch = load_interpreted("columns"), load_interpreted("batch")
-    batch.Reader = load_interpreted("reader").Reader
-    module.RecordScanner, module.read_header = batch.RecordScanner, batch.read_header
-    return module.ColumnBuilder
-
-
-def gather(builder, stored):
+def runs_of(built, stored):
     runs = []
     for batch in stored:
-        builder.begin(memoryview(batch))
-        while builder.fill():
-            runs.append(builder.take())
-    return [rows_of(run) for run in [*runs, builder.take()]]
+        built.begin(memoryview(batch))
+        while built.fill():
+            runs.append(built.take())
+    return [*runs, built.take()]
+
+
+def gather(built, stored):
+    return list(map(rows_of, runs_of(built, stored)))
 
 
 def cells(column, rows):
-    bounds = array("i", column.bounds)
+    bounds = column.bounds
     assert (len(bounds), bounds[0], bounds[-1]) == (rows + 1, 0, len(column.data))
     return [
         column.data[bounds[n] : bounds[n + 1]] if column.validity[n // 8] >> n % 8 & 1 else None for n in range(rows)
@@ -53,20 +39,20 @@ def cells(column, rows):
 
 
 def rows_of(run):
-    numbers = array("q", run.offsets), array("q", run.timestamps_us), array("i", run.timestamp_types)
+    numbers = run.offsets, run.timestamps_us, run.timestamp_types
     return list(zip(cells(run.keys, run.rows), cells(run.values, run.rows), *numbers, strict=True))
 
 
 @settings(deadline=None)
 @given(log=logs, start=st.integers(0, 10), end=st.integers(0, 90), run_size=st.integers(1, 3000))
-def test_columns_hold_the_records_of_the_range_in_bounded_runs(builder_class, log, start, end, run_size):
+def test_columns_hold_the_records_of_the_range_in_bounded_runs(log, start, end, run_size):
     stored, offset = [], 0
     for batch_records, codec in log:
         stored.append(build_batch(batch_records, codec).batch)
         place_batch(stored[-1], offset, 0)
         offset += len(batch_records)
 
-    runs = gather(builder_class(start, end, run_size, 5), stored)
+    runs = gather(builder(start, end, run_size, 5), stored)
 
     assert [row for run in runs for row in run] == [
         (record.key, record.value, record.offset, record.timestamp * 1000, 0)
@@ -81,15 +67,11 @@ def test_columns_hold_the_records_of_the_range_in_bounded_runs(builder_class, lo
 
 @settings(deadline=None)
 @given(log=st.lists(records, min_size=1, max_size=40), run_size=st.integers(1, 3000))
-def test_headers_are_a_list_for_each_row_and_count_towards_the_run(builder_class, log, run_size):
-    builder, runs = builder_class(1, 100, run_size, 0, True), []
-    builder.begin(build_batch(log, 0).batch)
-    while builder.fill():
-        runs.append(builder.take())
+def test_headers_are_a_list_for_each_row_and_count_towards_the_run(log, run_size):
     found = []
-    for run in [*runs, builder.take()]:
+    for run in runs_of(builder(1, 100, run_size, 0, True), [build_batch(log, 0).batch]):
         validity, bounds, length, keys, values = run.headers
-        pairs, bounds = list(zip(cells(keys, length), cells(values, length), strict=True)), array("i", bounds)
+        pairs = list(zip(cells(keys, length), cells(values, length), strict=True))
         found += [
             tuple(pairs[bounds[n] : bounds[n + 1]]) if validity[n // 8] >> n % 8 & 1 else None for n in range(run.rows)
         ]
@@ -98,21 +80,21 @@ def test_headers_are_a_list_for_each_row_and_count_towards_the_run(builder_class
     assert found == [record.headers or None for record in log[1:]]
 
 
-def test_log_append_time_replaces_each_timestamp(builder_class):
+def test_log_append_time_replaces_each_timestamp():
     batch = batches.batch(batches.Record(b"v", timestamp=5), flags=batches.LOG_APPEND_TIME, max_timestamp=9)
-    assert gather(builder_class(0, 1, 1000), [batch]) == [[(None, b"v", 0, 9000, 1)]]
+    assert gather(builder(0, 1, 1000), [batch]) == [[(None, b"v", 0, 9000, 1)]]
 
 
-def test_control_batches_are_not_rows(builder_class):
-    assert gather(builder_class(0, 1, 1000), [batches.batch(flags=batches.CONTROL)]) == [[]]
+def test_control_batches_are_not_rows():
+    assert gather(builder(0, 1, 1000), [batches.batch(flags=batches.CONTROL)]) == [[]]
 
 
-def test_a_timestamp_too_far_out_for_microseconds_is_refused(builder_class):
+def test_a_timestamp_too_far_out_for_microseconds_is_refused():
     batch = batches.batch(batches.Record(timestamp=-(2**62)), base_offset=7)
     with pytest.raises(InvalidTimestampError, match="at offset 7"):
-        gather(builder_class(0, 10, 1000), [batch])
+        gather(builder(0, 10, 1000), [batch])
 
 
-def test_a_batch_with_fewer_records_than_it_claims_is_refused(builder_class):
+def test_a_batch_with_fewer_records_than_it_claims_is_refused():
     with pytest.raises(MalformedError):
-        gather(builder_class(0, 10, 1000), [batches.batch(b"only one", count=2)])
+        gather(builder(0, 10, 1000), [batches.batch(b"only one", count=2)])

@@ -157,3 +157,8 @@ def read_offsets(data):
 def _fetched(record):
     headers = tuple((key.encode(), value) for key, value in record.headers)
     return FetchedRecord(record.offset, record.timestamp, record.key, record.value, headers)
+
+
+def dirty_memory(size):
+    """As an allocator that does not clear may give it."""
+    return memoryview(bytearray(b"\xff") * size)

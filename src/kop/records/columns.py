@@ -1,32 +1,42 @@
 # cython: wraparound=False, initializedcheck=False
-"""Copies records into columns laid out as Arrow lays them out, with no object for each record and no need of Arrow."""
+"""Copies records into columns laid out as Arrow lays them out, with no object for each record and no need of Arrow.
 
+Each buffer has two names. Compiled, the plain one is a C array, and only the `_view` can be sliced cheaply.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
 from kop.errors import InvalidTimestampError
 from kop.records.batch import CONTROL, MAX_STORED_INFLATED_SIZE, RecordScanner, read_header
 from kop.records.copying import copy_bytes
+from kop.records.reader import Reader
 
 ROW_SIZE = 28
 """What a row takes besides the bytes of its key and value: two ends, an offset and a timestamp with its type."""
 HEADER_SIZE = 8
 """What a header takes besides the bytes of its key and value: two ends."""
+MAX_TIMESTAMP_MS = (2**63 - 1) // 1000
+"""The furthest from 1970 that fits 64 bits as microseconds."""
 
-_MAX_TIMESTAMP_MS = (2**63 - 1) // 1000
+Allocate = Callable[[int], memoryview]
+"""Gives that many writable bytes, which need not be cleared."""
+
+_MAX_TIMESTAMP_MS = MAX_TIMESTAMP_MS  # A C integer when compiled.
 
 
 class BinaryColumn(NamedTuple):
-    validity: bytes
+    validity: memoryview
     """A bit for each row, the lowest first. A clear bit is a null."""
-    bounds: bytes
+    bounds: memoryview
     """An int32 for each row and one more. Row n is `data[bounds[n]:bounds[n + 1]]`."""
-    data: bytes
+    data: memoryview
 
 
 class HeaderColumn(NamedTuple):
-    validity: bytes
+    validity: memoryview
     """A row without headers is a null."""
-    bounds: bytes
+    bounds: memoryview
     """An int32 for each row and one more. Row n has the headers from `bounds[n]` up to `bounds[n + 1]`."""
     length: int
     """How many headers the rows have in all."""
@@ -40,22 +50,23 @@ class Columns(NamedTuple):
     rows: int
     keys: BinaryColumn
     values: BinaryColumn
-    offsets: bytes
+    offsets: memoryview
     """int64"""
-    timestamps_us: bytes
+    timestamps_us: memoryview
     """int64. Kafka's -1 for "no timestamp" is a time like any other."""
-    timestamp_types: bytes
+    timestamp_types: memoryview
     """int32: 0 for the producer's time, 1 for the broker's."""
     headers: HeaderColumn | None
 
 
 class _BinaryBuilder:
-    def __init__(self, max_rows: int, capacity: int) -> None:
-        self.validity = memoryview(bytearray(max_rows // 8 + 1))
-        self.bounds = memoryview(bytearray(4 * (max_rows + 1))).cast("i")
-        self.data = memoryview(bytearray(capacity))
+    def __init__(self, allocate: Allocate, max_rows: int, capacity: int) -> None:
+        self.allocate = allocate
+        self._allocate_rows(max_rows)
+        self.bounds[0] = 0
+        self.data = self.data_view = allocate(capacity)
 
-    def put(self, row: int, records: RecordScanner, start: int, size: int) -> int:
+    def put(self, row: int, source: Reader, start: int, size: int) -> int:
         """Returns how many bytes that added."""
         if row & 7 == 0:
             self.validity[row >> 3] = 0
@@ -65,39 +76,40 @@ class _BinaryBuilder:
             return 0
         if used + size > len(self.data):
             self._grow(used, used + size)
-        copy_bytes(self.data, used, records.reader.data, start, size)
+        copy_bytes(self.data, used, source.data, start, size)
         self.validity[row >> 3] |= 1 << (row & 7)
         self.bounds[row + 1] = used + size
         return size
 
-    def _grow(self, used: int, capacity: int) -> None:
-        larger = memoryview(bytearray(max(capacity, 2 * len(self.data))))
-        larger[:used] = self.data[:used]
-        self.data = larger
-
     def make_room(self, rows: int, max_rows: int) -> None:
         """Keeps the first `rows`."""
-        validity, bounds = self.validity, self.bounds
-        self.validity = memoryview(bytearray(max_rows // 8 + 1))
-        self.bounds = memoryview(bytearray(4 * (max_rows + 1))).cast("i")
-        self.validity[: rows // 8 + 1] = validity[: rows // 8 + 1]
-        self.bounds[: rows + 1] = bounds[: rows + 1]
+        validity, bounds, _ = self.column(rows)
+        self._allocate_rows(max_rows)
+        self.validity_view[: len(validity)] = validity
+        self.bounds_view[: rows + 1] = bounds
 
-    def copy(self, rows: int) -> BinaryColumn:
-        return BinaryColumn(
-            bytes(self.validity[: (rows + 7) // 8]),
-            bytes(self.bounds[: rows + 1]),
-            bytes(self.data[: self.bounds[rows]]),
-        )
+    def column(self, rows: int) -> BinaryColumn:
+        data = self.data_view[: self.bounds[rows]]
+        return BinaryColumn(self.validity_view[: (rows + 7) // 8], self.bounds_view[: rows + 1], data)
+
+    def _allocate_rows(self, max_rows: int) -> None:
+        self.validity = self.validity_view = self.allocate(max_rows // 8 + 1)
+        self.bounds = self.bounds_view = self.allocate(4 * (max_rows + 1)).cast("i")
+
+    def _grow(self, used: int, capacity: int) -> None:
+        larger = self.allocate(max(capacity, 2 * len(self.data)))
+        larger[:used] = self.data_view[:used]
+        self.data = self.data_view = larger
 
 
 class _HeaderBuilder:
-    def __init__(self, max_rows: int) -> None:
-        self.validity = memoryview(bytearray(max_rows // 8 + 1))
-        self.bounds = memoryview(bytearray(4 * (max_rows + 1))).cast("i")
+    def __init__(self, allocate: Allocate, max_rows: int) -> None:
+        self.validity = self.validity_view = allocate(max_rows // 8 + 1)
+        self.bounds = self.bounds_view = allocate(4 * (max_rows + 1)).cast("i")
+        self.bounds[0] = 0
         self.room = 0
-        self.keys = _BinaryBuilder(0, 1)
-        self.values = _BinaryBuilder(0, 1)
+        self.keys = _BinaryBuilder(allocate, 0, 1)
+        self.values = _BinaryBuilder(allocate, 0, 1)
 
     def put(self, row: int, records: RecordScanner) -> int:
         """Returns how many bytes that added."""
@@ -110,8 +122,8 @@ class _HeaderBuilder:
                 self.room = 2 * count + 1
                 self.keys.make_room(count, self.room)
                 self.values.make_room(count, self.room)
-            size += self.keys.put(count, records, records.key_start, records.key_size)
-            size += self.values.put(count, records, records.value_start, records.value_size)
+            size += self.keys.put(count, records.reader, records.key_start, records.key_size)
+            size += self.values.put(count, records.reader, records.value_start, records.value_size)
             count += 1
         if count > self.bounds[row]:
             self.validity[row >> 3] |= 1 << (row & 7)
@@ -119,15 +131,10 @@ class _HeaderBuilder:
         self.bounds[row + 1] = count
         return size
 
-    def copy(self, rows: int) -> HeaderColumn:
+    def column(self, rows: int) -> HeaderColumn:
         count = self.bounds[rows]
-        return HeaderColumn(
-            bytes(self.validity[: (rows + 7) // 8]),
-            bytes(self.bounds[: rows + 1]),
-            count,
-            self.keys.copy(count),
-            self.values.copy(count),
-        )
+        validity, bounds = self.validity_view[: (rows + 7) // 8], self.bounds_view[: rows + 1]
+        return HeaderColumn(validity, bounds, count, self.keys.column(count), self.values.column(count))
 
 
 class ColumnBuilder:
@@ -137,22 +144,22 @@ class ColumnBuilder:
     """
 
     def __init__(
-        self, start_offset: int, end_offset: int, run_size: int, extra_row_size: int = 0, with_headers: bool = False
+        self,
+        allocate: Allocate,
+        start_offset: int,
+        end_offset: int,
+        run_size: int,
+        extra_row_size: int = 0,
+        with_headers: bool = False,
     ) -> None:
+        self.allocate = allocate
         self.start_offset = start_offset
         self.end_offset = end_offset
         self.run_size = run_size
         self.row_size = ROW_SIZE + extra_row_size
-        self.rows = 0
-        self.size = 0
-        max_rows = run_size // self.row_size + 1
-        self.keys = _BinaryBuilder(max_rows, run_size)
-        self.values = _BinaryBuilder(max_rows, run_size)
-        self.offsets = memoryview(bytearray(8 * max_rows)).cast("q")
-        self.timestamps_us = memoryview(bytearray(8 * max_rows)).cast("q")
-        self.timestamp_types = memoryview(bytearray(4 * max_rows)).cast("i")
-        self.headers = _HeaderBuilder(max_rows) if with_headers else None
+        self.with_headers = with_headers
         self.records: RecordScanner | None = None
+        self._start_run()
 
     def begin(self, batch: memoryview) -> None:
         """Takes the stored batch that `fill` works through. Transaction markers are not rows."""
@@ -171,6 +178,31 @@ class ColumnBuilder:
                 self._add_row(records, offset)
         return True
 
+    def take(self) -> Columns:
+        """Gives away the rows so far, with no copy, and starts the next run."""
+        rows = self.rows
+        columns = Columns(
+            rows,
+            self.keys.column(rows),
+            self.values.column(rows),
+            self.offsets_view[:rows],
+            self.timestamps_view[:rows],
+            self.types_view[:rows],
+            None if self.headers is None else self.headers.column(rows),
+        )
+        self._start_run()
+        return columns
+
+    def _start_run(self) -> None:
+        allocate, max_rows = self.allocate, self.run_size // self.row_size + 1
+        self.rows = self.size = 0
+        self.keys = _BinaryBuilder(allocate, max_rows, self.run_size)
+        self.values = _BinaryBuilder(allocate, max_rows, self.run_size)
+        self.offsets = self.offsets_view = allocate(8 * max_rows).cast("q")
+        self.timestamps = self.timestamps_view = allocate(8 * max_rows).cast("q")
+        self.types = self.types_view = allocate(4 * max_rows).cast("i")
+        self.headers = _HeaderBuilder(allocate, max_rows) if self.with_headers else None
+
     def _add_row(self, records: RecordScanner, offset: int) -> None:
         if not -_MAX_TIMESTAMP_MS <= records.timestamp <= _MAX_TIMESTAMP_MS:
             raise InvalidTimestampError(
@@ -178,25 +210,11 @@ class ColumnBuilder:
             )
         row = self.rows
         self.offsets[row] = offset
-        self.timestamps_us[row] = records.timestamp * 1000
-        self.timestamp_types[row] = records.log_append_time
-        self.size += self.keys.put(row, records, records.key_start, records.key_size)
-        self.size += self.values.put(row, records, records.value_start, records.value_size)
+        self.timestamps[row] = records.timestamp * 1000
+        self.types[row] = records.log_append_time
+        self.size += self.keys.put(row, records.reader, records.key_start, records.key_size)
+        self.size += self.values.put(row, records.reader, records.value_start, records.value_size)
         if self.headers is not None:
             self.size += self.headers.put(row, records)
         self.size += self.row_size
         self.rows = row + 1
-
-    def take(self) -> Columns:
-        """Returns a copy of the rows so far, and starts the next run."""
-        rows = self.rows
-        self.rows = self.size = 0
-        return Columns(
-            rows,
-            self.keys.copy(rows),
-            self.values.copy(rows),
-            bytes(self.offsets[:rows]),
-            bytes(self.timestamps_us[:rows]),
-            bytes(self.timestamp_types[:rows]),
-            None if self.headers is None else self.headers.copy(rows),
-        )

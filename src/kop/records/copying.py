@@ -1,6 +1,11 @@
 """Copies as they are made interpreted. Compiled, each gives way to its namesake in a .pxd, which calls `memcpy`."""
 
 
+def uncleared(size: int) -> bytearray:
+    """Compiled, it holds whatever the memory held, so each byte must be written before it is shown."""
+    return bytearray(size)
+
+
 def copy_bytes(target: memoryview, at: int, source: memoryview, start: int, size: int) -> None:
     target[at : at + size] = source[start : start + size]
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _PREFIX = "kafka."
 _OPTIONS = ("topic", "kafka.bootstrap.servers", "checkpointLocation", "queryName")
 # Spark hands on its own options, and those of the source are often shared with the sink.
-_WITHOUT_EFFECT = ("checkpointlocation", "queryname", "includeheaders", "config", "datadirectory")
+_WITHOUT_EFFECT = ("checkpointlocation", "queryname", "includeheaders", "config", "datadirectory", "metadatastoreurl")
 _LIKENESS = 0.7
 _COLUMN_TYPES = {
     "topic": ("string",),

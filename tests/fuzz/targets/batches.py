@@ -1,6 +1,5 @@
 """Kafka's record batches and codecs."""
 
-from array import array
 from itertools import product
 
 import lz4.frame
@@ -18,7 +17,7 @@ from kop.records.pulsar.to_kafka import batch_from_message
 from kop.records.rules import BatchRules
 from kop.records.survey import scan_records, skim_usual_records
 from tests.fuzz.target import accepted, choose, unless_none
-from tests.support.batches import CODECS, CONTROL, TRANSACTIONAL, Record, batch, compress
+from tests.support.batches import CODECS, CONTROL, TRANSACTIONAL, Record, batch, compress, dirty_memory
 
 NOW = 1_700_000_000_000
 LIMIT = 16 * 1024
@@ -61,7 +60,8 @@ def read_every_way(stored):
     assert all(record.timestamp <= header.max_timestamp for record in records)
     message = message_from_batch(stored, NOW)
     assert message.checksum == crc32c(message.body)
-    assert list(iter_records(batch_from_message(message.body, message.header, message.flags))) == records
+    restored = batch_from_message(message.body, message.header, message.flags)
+    assert (list(iter_records(restored)), read_header(restored).checksum) == (records, crc32c(restored[21:]))
     if not header.has(CONTROL):
         _check_columns(stored, records)
         _check_compaction(stored, records)
@@ -69,7 +69,7 @@ def read_every_way(stored):
 
 
 def _check_columns(stored, records):
-    builder = ColumnBuilder(0, 2**63 - 1, 4 * LIMIT, with_headers=True)
+    builder = ColumnBuilder(dirty_memory, 0, 2**63 - 1, 4 * LIMIT, with_headers=True)
     builder.begin(stored)
     try:
         builder.fill()
@@ -81,14 +81,14 @@ def _check_columns(stored, records):
     assert columns.rows
     assert _cells(columns.keys) == [record.key for record in records]
     assert _cells(columns.values) == [record.value for record in records]
-    assert list(array("q", columns.offsets)) == [record.offset for record in records]
-    assert list(array("q", columns.timestamps_us)) == [record.timestamp * 1000 for record in records]
+    assert list(columns.offsets) == [record.offset for record in records]
+    assert list(columns.timestamps_us) == [record.timestamp * 1000 for record in records]
     pairs = zip(_cells(headers.keys), _cells(headers.values), strict=True)
     assert list(pairs) == [pair for record in records for pair in record.headers]
 
 
 def _cells(column):
-    bounds = array("i", column.bounds)
+    bounds = column.bounds
     return [
         column.data[bounds[row] : bounds[row + 1]] if column.validity[row // 8] >> row % 8 & 1 else None
         for row in range(len(bounds) - 1)

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from kop.ledger.deliveries import deliveries
 from kop.protocol.pulsar.codec import broker_metadata
-from kop.records import iter_records
+from kop.records import iter_records, read_header
+from kop.records.batch import assemble_batch
 from kop.records.cleaning import LatestOffsets, empty_batch
 from kop.records.markers import Marker, build_marker, read_marker
 from kop.records.pulsar.cleaning import compact_message
@@ -23,6 +24,7 @@ DATA = st.binary(max_size=200) | st.text(max_size=20).map(str.encode)
 TIMESTAMPS = st.sampled_from([-1, 0, 1, -2]) | st.integers(-(2**62), 2**62 - 1)
 HEADERS = st.lists(st.tuples(DATA | st.sampled_from([b"h", b"h.base64"]), st.none() | DATA), max_size=4).map(tuple)
 RECORDS = st.builds(Record, st.none() | DATA, st.none() | DATA, HEADERS, TIMESTAMPS)
+USUAL = st.builds(Record, DATA, st.none() | DATA, st.just(()), st.integers(0, 10_000))
 
 
 def converted(data):
@@ -31,7 +33,7 @@ def converted(data):
 
 @settings(max_examples=60)
 @given(
-    st.lists(RECORDS, min_size=1, max_size=5),
+    st.lists(RECORDS | USUAL, min_size=1, max_size=5),
     st.sampled_from(list(CODECS)),
     st.sampled_from([0, LOG_APPEND_TIME, TRANSACTIONAL]),
 )
@@ -52,6 +54,31 @@ def test_a_batch_comes_back_byte_for_byte_but_uncompressed(records, codec, flags
 def test_the_furthest_timestamps_come_back(timestamp):
     sent = batch(Record(timestamp=timestamp))
     assert entry_of(converted(sent)).batch() == sent
+
+
+def test_a_usual_batch_keeps_its_checksum_so_that_no_read_works_it_out():
+    sent = batch(Record(b"v", b"\xff", timestamp=7), Record(None, b"k", timestamp=-1))
+    assert entry_of(converted(sent)).header().checksum == read_header(memoryview(sent)).checksum
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        pytest.param("8c00 00 00 00 01 01 00", id="padded length"),
+        pytest.param("0c 01 00 00 01 01 00", id="attributes"),
+        pytest.param("0e 00 8000 00 01 01 00", id="padded timestamp"),
+        pytest.param("0e 00 00 8000 01 01 00", id="padded offset"),
+        pytest.param("0e 00 00 00 8100 01 00", id="padded key"),
+        pytest.param("0e 00 00 00 01 8100 00", id="padded value"),
+        pytest.param("0e 00 00 00 01 01 8000", id="padded count of headers"),
+        pytest.param("0c 00 00 00 03 01 00", id="key of size -2"),
+        pytest.param("0c 00 00 00 01 03 00", id="value of size -2"),
+    ],
+)
+def test_a_batch_that_comes_back_in_other_bytes_has_the_checksum_of_those(record):
+    header = read_header(memoryview(batch(b"v")))
+    sent, usual = (assemble_batch(header, bytearray.fromhex(each)) for each in (record, "0c 00 00 00 01 01 00"))
+    assert entry_of(converted(sent)).batch() == usual != sent
 
 
 def test_text_stays_plain_and_other_bytes_say_that_they_are_base64():

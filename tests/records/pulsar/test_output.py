@@ -16,6 +16,6 @@ def test_a_long_conversion_passes_through_the_interpreter_where_threads_can_swit
     assert callers.count(let_other_threads_run.__code__) >= 10
 
 
-def test_a_batch_that_outgrows_the_heap_buffer_comes_back_whole():
+def test_a_batch_that_outgrows_its_buffer_comes_back_whole():
     sent = batch(*[Record(b"v", None, ((b"h", b"\xff" * 7_000),))] * 1000)
     assert entry_of(message_from_batch(memoryview(sent), 0)).batch() == sent

@@ -9,13 +9,14 @@ from kop.records.checksums import extended, shifted
 from kop.records.pulsar.codecs import FOR_KAFKA_CODEC, NONE, ZSTD, deflate
 from kop.records.pulsar.message import FROM_KAFKA, ValidMessage
 from kop.records.pulsar.metadata import BASE64_SUFFIX, CHECKSUM_MAGIC, NAME_IN_BASE64, NULL_VALUE, VALUE_IN_BASE64
-from kop.records.pulsar.output import Output, uvarint_size
+from kop.records.pulsar.output import Output, sized, uvarint_size, varint_size
 from kop.records.pulsar.text import encoded_size, is_utf8, put_encoded
 from kop.records.reader import Reader
 
 # Tiny records triple in size, which could take a batch past the 5 MB that Pulsar's clients accept.
 _ALWAYS_COMPRESSED_FROM = 4 * 1024 * 1024
 _USUAL_GROWTH = 16  # Of a record.
+_NULL = 1  # -1, as a varint.
 
 # Protobuf keys: the field number times 8, plus the wire type.
 _PUBLISH_TIME, _COMPRESSION, _UNCOMPRESSED_SIZE, _NUM_MESSAGES_IN_BATCH = 3 << 3, 8 << 3, 9 << 3, 11 << 3
@@ -47,12 +48,13 @@ def converted(batch: memoryview, publish_time: int, codec: int, compressed_from:
     out.field(_PUBLISH_TIME, publish_time)
     out.field(_NUM_MESSAGES_IN_BATCH, count)
     payload_start = begin_payload(out)
-    index = 0
+    index, start, keeps_checksum = 0, records.record_end, not header.codec()
     while records.next_record():
+        keeps_checksum = keeps_checksum and _comes_back_as_it_is(records, start)
         if not index <= records.offset_delta < count:
             raise MalformedError("the batch's offsets do not rise within its span")
         put_compacted_out(out, records.offset_delta - index)
-        index = records.offset_delta + 1
+        index, start = records.offset_delta + 1, records.record_end
         _put_message(out, records)
     put_compacted_out(out, count - index)
     if codec < 0:
@@ -64,10 +66,25 @@ def converted(batch: memoryview, publish_time: int, codec: int, compressed_from:
     inflated_size = out.size - payload_start
     checksum = end_body(out, payload_start, codec)
     header.attributes &= ~CODEC_MASK
-    header.size, header.checksum = HEADER_SIZE + records_size, 0
+    header.size = HEADER_SIZE + records_size
+    if not keeps_checksum:
+        header.checksum = 0
     message = ValidMessage(out.written(0), checksum, header, FROM_KAFKA)
     message.inflated_size = inflated_size
     return message
+
+
+def _comes_back_as_it_is(records: RecordScanner, start: int) -> bool:
+    """True for a record with no headers, attributes or padded varints, whose nulls are written as -1."""
+    deltas_size = varint_size(records.timestamp_delta) + varint_size(records.offset_delta)
+    size = 2 + deltas_size + sized(records.key_size) + sized(records.value_size)
+    source = records.reader
+    return (
+        records.record_end - start == sized(size)
+        and source.data[records.record_end - size] == 0
+        and (records.key_size >= 0 or source.data[records.key_start - 1] == _NULL)
+        and (records.value_size >= 0 or source.data[records.value_start - 1] == _NULL)
+    )
 
 
 def _put_message(out: Output, records: RecordScanner) -> None:

@@ -16,7 +16,10 @@ class ValidMessage:
     checksum: int
     """The CRC32C of all of `body`, or -1 if it is not known."""
     header: BatchHeader
-    """Of the uncompressed Kafka batch that it converts to. It takes `last_offset_delta + 1` offsets."""
+    """Of the uncompressed Kafka batch that it converts to. It takes `last_offset_delta + 1` offsets.
+
+    Its checksum is kept only if that batch is byte for byte the one that it was made of, and is otherwise 0.
+    """
     flags: int = 0
     producer_name: str = ""
     """Empty if it was made of a Kafka batch, whose producer is in the header."""

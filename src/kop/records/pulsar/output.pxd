@@ -1,7 +1,9 @@
 cimport cython
 
-from kop.records.columns cimport copy_bytes
+from kop.records.columns cimport copy_bytes, uncleared
 from kop.records.reader cimport Reader
+
+cdef int _MAX_FIRST_CAPACITY, _TURN, _LONGEST_VARINT
 
 
 @cython.final
@@ -9,9 +11,10 @@ cdef class Output:
     cdef readonly object view
     cdef unsigned char[::1] data
     cdef public Py_ssize_t size
+    cdef Py_ssize_t _free_until
 
     @cython.locals(at=Py_ssize_t)
-    cdef Py_ssize_t reserve(self, Py_ssize_t size) except -1
+    cdef inline Py_ssize_t reserve(self, Py_ssize_t size) except -1
 
     @cython.locals(at=Py_ssize_t)
     cdef int byte(self, unsigned char value) except -1
@@ -22,7 +25,7 @@ cdef class Output:
     cdef int integer_at(self, Py_ssize_t at, long long value, int size) except -1
 
     @cython.locals(at=Py_ssize_t)
-    cdef int uvarint(self, unsigned long long value) except -1
+    cdef inline int uvarint(self, unsigned long long value) except -1
 
     cdef int varint(self, long long value) except -1
 
@@ -36,7 +39,7 @@ cdef class Output:
 
     cdef written(self, Py_ssize_t start)
 
-    cdef _grow(self, Py_ssize_t capacity)
+    cdef int _make_room(self, Py_ssize_t size) except -1
 
     cdef _allocate(self, Py_ssize_t capacity)
 

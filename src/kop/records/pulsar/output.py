@@ -1,29 +1,27 @@
 # cython: wraparound=False, initializedcheck=False
 """A growing buffer that takes long runs of bytes from a Reader."""
 
-from mmap import MAP_PRIVATE, mmap
-
-from kop.records.copying import copy_bytes
+from kop.records.copying import copy_bytes, uncleared
 from kop.records.reader import Reader
 from kop.records.threads import let_other_threads_run
 
-_MAPPED_FROM = 8 * 1024 * 1024  # Zeroing a bytearray would touch every page at once, with the interpreter locked.
 _MAX_FIRST_CAPACITY = 64 * 1024 * 1024  # The expected size may be no more than a stored entry's claim.
+_TURN = 64 * 1024  # A large conversion runs beside the event loop, so it lets that run after so many bytes.
+_LONGEST_VARINT = 10
 
 
 class Output:
     def __init__(self, capacity: int) -> None:
-        self._allocate(min(capacity, _MAX_FIRST_CAPACITY))
+        self._allocate(min(capacity, _MAX_FIRST_CAPACITY) + _LONGEST_VARINT)
         self.size = 0
+        self._free_until = min(len(self.data), _TURN)
 
     def reserve(self, size: int) -> int:
-        """Adds bytes that are to be filled in, and returns where they start."""
+        """Adds bytes that must be filled in, and returns where they start."""
         at = self.size
-        if size > len(self.data) - at:
-            self._grow(max(at + size, 2 * at))
+        if size > self._free_until - at:
+            self._make_room(size)
         self.size = at + size
-        if (at ^ self.size) >> 16:  # Every 64 KiB, since a large conversion runs beside the event loop.
-            let_other_threads_run()
         return at
 
     def byte(self, value: int) -> None:
@@ -38,12 +36,13 @@ class Output:
             self.data[at + index] = value >> (8 * (size - 1 - index)) & 255
 
     def uvarint(self, value: int) -> None:
-        at = self.reserve(uvarint_size(value))
+        at = self.reserve(_LONGEST_VARINT)
         while value > 127:
             self.data[at] = value & 127 | 128
             value >>= 7
             at += 1
         self.data[at] = value
+        self.size = at + 1
 
     def varint(self, value: int) -> None:
         self.uvarint(_zigzag(value))
@@ -65,13 +64,16 @@ class Output:
     def written(self, start: int) -> memoryview:
         return self.view[start : self.size]
 
-    def _grow(self, capacity: int) -> None:
-        written = self.written(0)
-        self._allocate(capacity)
-        self.view[: self.size] = written
+    def _make_room(self, size: int) -> None:
+        if size > len(self.data) - self.size:
+            written = self.written(0)
+            self._allocate(max(self.size + size, 2 * self.size))
+            self.view[: self.size] = written
+        self._free_until = min(len(self.data), self.size + _TURN)
+        let_other_threads_run()
 
     def _allocate(self, capacity: int) -> None:
-        self.view = memoryview(bytearray(capacity) if capacity < _MAPPED_FROM else mmap(-1, capacity, MAP_PRIVATE))
+        self.view = memoryview(uncleared(capacity))
         self.data = self.view  # The same bytes, as a C array when compiled.
 
 

@@ -4,6 +4,7 @@ from kop.records.batch cimport BatchHeader
 from kop.records.pulsar.metadata cimport Fields, Metadata
 from kop.records.pulsar.output cimport Output, sized, varint_size
 from kop.records.pulsar.text cimport put_decoded
+from kop.records.pulsar.usual cimport UsualMessage
 from kop.records.reader cimport Reader
 
 cdef int CHECKSUMMED_FROM, HEADER_SIZE, LENGTH_COUNTS_FROM, LOG_APPEND_TIME, MAGIC, MAGIC_AT
@@ -32,6 +33,9 @@ cdef class MessageScanner:
 
     @cython.locals(fields=Fields)
     cdef int put_record(self, Output out, long long timestamp_delta) except -1
+
+    @cython.locals(source=Reader, usual=UsualMessage, no_event_time=cython.longlong)
+    cdef Py_ssize_t put_usual_records(self, Output out, long long base_timestamp) except -1
 
     @cython.locals(fields=Fields)
     cdef _note_opaque(self)

@@ -18,6 +18,7 @@ from kop.records.pulsar.message import FROM_KAFKA
 from kop.records.pulsar.metadata import NAME_IN_BASE64, VALUE_IN_BASE64, Fields, Metadata
 from kop.records.pulsar.output import Output, sized, varint_size
 from kop.records.pulsar.text import put_decoded
+from kop.records.pulsar.usual import UsualMessage
 from kop.records.reader import Reader
 
 
@@ -103,6 +104,21 @@ class MessageScanner:
                 out.raw(_METADATA_NAME)
                 _put_sized(out, fields.reader, fields.start, fields.end - fields.start, False)
 
+    def put_usual_records(self, out: Output, base_timestamp: int) -> int:
+        """Right after `begin`, a faster way for the leading messages of a batch that have no properties.
+
+        It judges nothing: it stops before any other message, and returns how many it has written.
+        """
+        if self.fields is not self._singles or base_timestamp < 0:
+            return 0
+        source, usual = self.source, UsualMessage()
+        no_event_time = 0 if self._singles.from_kafka else self.metadata.publish_time
+        while self.index + 1 < self.metadata.count and usual.read(source, self._at, self._end):
+            self.index += 1
+            self._at = usual.value_start + usual.value_size
+            usual.put_record(out, source, (usual.event_time or no_event_time) - base_timestamp, self.index)
+        return self.index + 1
+
     def _note_opaque(self) -> None:
         fields = self.fields
         if self.metadata.hides_keys():
@@ -150,8 +166,8 @@ def put_batch(out: Output, messages: MessageScanner, header: BatchHeader, from_k
     out.integer(header.record_count, 4)
     # A Kafka producer's own times are kept under LogAppendTime, as Kafka keeps them, though no reader looks at them.
     has_append_time = header.has(LOG_APPEND_TIME) and not from_kafka
-    count = 0
     messages.begin(from_kafka)
+    count = 0 if has_append_time else messages.put_usual_records(out, header.base_timestamp)
     while count <= header.record_count and messages.next_message():
         if not messages.fields.compacted_out:
             timestamp = header.max_timestamp if has_append_time else messages.timestamp
@@ -160,7 +176,7 @@ def put_batch(out: Output, messages: MessageScanner, header: BatchHeader, from_k
     if count != header.record_count:
         raise MalformedError(f"the entry does not have the {header.record_count} messages that its header says")
     out.integer_at(length_at, out.size - start - LENGTH_COUNTS_FROM, 4)
-    out.integer_at(start + MAGIC_AT + 1, crc32c(out.written(start + CHECKSUMMED_FROM)), 4)
+    out.integer_at(start + MAGIC_AT + 1, header.checksum or crc32c(out.written(start + CHECKSUMMED_FROM)), 4)
 
 
 def batch_from_message(body: memoryview, header: BatchHeader, flags: int) -> memoryview:

@@ -28,7 +28,7 @@ class Directory:
         return f"{self.location}/{path}"
 
     def names(self, path: str) -> list[str]:
-        """None if there is no such directory."""
+        """Empty if there is no such directory."""
         return [each.getPath().getName() for each in self._unless_missing("listStatus", path) or ()]
 
     def files_under(self, path: str) -> Iterator[str]:
