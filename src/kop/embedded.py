@@ -11,13 +11,11 @@ import sys
 import tempfile
 import threading
 import warnings
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
-
-import uvloop
+from typing import Self
 
 from kop.config import Settings, sources
 from kop.config.listeners import PULSAR_SCHEME, PULSAR_TLS_SCHEME, Listener, parse_listeners
@@ -25,6 +23,7 @@ from kop.config.loader import build_settings
 from kop.config.spelling import same_setting
 from kop.errors import ConfigError, KopError, TopicExistsError
 from kop.server import Server
+from kop.server_thread import ServerThread
 
 Topics = str | Iterable[str] | Mapping[str, int]
 """One name, several names, or partition counts by name."""
@@ -63,7 +62,7 @@ class Broker:
         """The names of all this broker's threads start with this, which tells its log records from another's."""
 
         self._lock = threading.RLock()
-        self._thread: _ServerThread | None = None
+        self._thread: ServerThread | None = None
         # These last from the first start until close, so that a restart changes nothing that clients know.
         self._settings: Settings | None = None
         self._bootstrap_servers = ""
@@ -214,7 +213,7 @@ class Broker:
             self.create_topic(name, partitions, exist_ok=True)
 
     def _run(self, settings: Settings) -> Server:
-        self._thread = _ServerThread(settings, self.thread_name)
+        self._thread = ServerThread(settings, self.thread_name)
         try:
             server = self._thread.wait_until_started()
         except BaseException:
@@ -240,52 +239,6 @@ class Broker:
 
         atexit.register(close)
         self._cleanup.callback(atexit.unregister, close)
-
-
-class _ServerThread:
-    """One run of a server, from start to stop."""
-
-    def __init__(self, settings: Settings, name: str) -> None:
-        self._started: Future[tuple[Server, asyncio.AbstractEventLoop]] = Future()
-        self._stopping: Future[None] = Future()
-        self._close_error: BaseException | None = None
-        self._thread = threading.Thread(target=self._main, args=(settings,), name=name, daemon=True)
-        self._thread.start()
-
-    def wait_until_started(self) -> Server:
-        return self._started.result()[0]
-
-    def call(self, action: Callable[[Server], Coroutine[Any, Any, object]]) -> None:
-        server, loop = self._started.result()
-
-        async def on_the_loop() -> None:
-            await action(server)
-
-        asyncio.run_coroutine_threadsafe(on_the_loop(), loop).result()
-
-    def stop(self) -> None:
-        self._stopping.set_result(None)
-        self._thread.join()
-        if self._close_error is not None:
-            raise self._close_error
-
-    def _main(self, settings: Settings) -> None:
-        try:
-            # With a factory the runner leaves the loop policy alone, and off the main thread also the signals.
-            with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
-                runner.run(self._serve(settings))
-        except BaseException as error:
-            if self._started.done():
-                self._close_error = error
-            else:
-                self._started.set_exception(error)
-
-    async def _serve(self, settings: Settings) -> None:
-        server = Server(settings)
-        await server.start()
-        self._started.set_result((server, asyncio.get_running_loop()))
-        await asyncio.wrap_future(self._stopping)
-        await server.close()
 
 
 def partition_counts(topics: Topics) -> dict[str, int | None]:

@@ -13,6 +13,7 @@ from kop.backup.source import CUT_ATTEMPTS, Source, take_cut
 from kop.backup.threads import Crew
 from kop.config import Settings
 from kop.errors import DamageError, LedgerGoneError, NewerFormatError, StorageError
+from kop.offline.directory import CLUSTER, TOPICS
 
 PIECE_SIZE = 16 * 1024 * 1024
 
@@ -46,7 +47,7 @@ def save(settings: Settings, archive: Archive, progress: Progress, *, full: bool
 
 def _cluster_id(source: Source) -> str:
     for row in source.cut.rows:
-        if row.key == "/cluster":
+        if row.key == CLUSTER:
             return str(formats.CLUSTER.unpack(row.value, row.key)["id"])
     raise StorageError("No broker has finished starting on this data directory, so there is nothing to back up.")
 
@@ -70,7 +71,7 @@ class _Copier:
             return None
         packed = cut.pack()
         metadata = tuple(self._store(packed[at : at + PIECE_SIZE]) for at in range(0, len(packed), PIECE_SIZE))
-        return Description(name, cut.taken_ms, sum(row.parent == "/topics" for row in cut.rows), metadata, ledgers)
+        return Description(name, cut.taken_ms, sum(row.parent == TOPICS for row in cut.rows), metadata, ledgers)
 
     def _newest_ledgers(self) -> dict[int, SavedLedger]:
         for name in reversed(self._archive.names()):

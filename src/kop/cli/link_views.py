@@ -27,6 +27,8 @@ def print_status(link: dict[str, Any], *, by_partition: bool) -> None:
         say(f"The group {group!r} is in use here, so its offsets are left alone.")
     _print_skipped(link)
     for each in mirrors:
+        if doubtful := _sum([each], "doubtfulTransactions"):
+            say(f"Readers of {each['topic']!r} may wait for the abort of {counted(doubtful, 'doubtful transaction')}.")
         for name, reason in each["ignoredSettings"].items():
             say(f"The setting {name!r} of {each['topic']!r} is not copied. {reason}")
 

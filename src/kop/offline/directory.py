@@ -21,6 +21,8 @@ from kop.partition.snapshots import unpack_snapshot
 from kop.records.markers import Marker
 from kop.system.disk import Disk
 
+CLUSTER = "/cluster"
+TOPICS = "/topics"
 CHAINS = "/managed-ledgers"
 LOCAL_STORE = "/local-store"
 
@@ -62,9 +64,9 @@ class DataDirectory:
         with self._noting("The metadata"):
             self.rows = read_rows(self.database)
             self._read_store()
-        for name, value in self.rows["/topics"].items():
+        for name, value in self.rows[TOPICS].items():
             with self._noting(f"The topic record {name!r}"):
-                fields = formats.TOPIC.unpack(value, f"/topics/{name}")
+                fields = formats.TOPIC.unpack(value, f"{TOPICS}/{name}")
                 for index in range(fields["partitions"]):
                     partition = StoredPartition(TopicName(*fields["name"]), fields["id"], index)
                     partition.witnessed_end = published.get((partition.topic_id, index), 0)

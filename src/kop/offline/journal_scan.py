@@ -6,22 +6,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
-from struct import Struct
 from typing import NamedTuple
 
 from kop import formats
 from kop.errors import DamageError, NewerFormatError
-from kop.formats import ENVELOPE_SIZE
 from kop.ledger.frames import verified_size
-from kop.ledger.local.journal import SLICE, Journal, is_sound
+from kop.ledger.local.journal import FILE_HEADER_SIZE, GROUP_HEADER, SLICE, Journal, is_sound
 from kop.offline.damage import Damage
 from kop.offline.directory import DataDirectory
 from kop.offline.salvage import find_all, possible_frames
 from kop.system.disk import as_storage_error
 
-_SALT_SIZE = 8
-_FILE_HEADER_SIZE = ENVELOPE_SIZE + _SALT_SIZE
-_GROUP_HEADER = Struct(f">{_SALT_SIZE}sII")
 _SLICE_COUNTS_TRIED = 64
 _position = attrgetter("position")
 
@@ -87,13 +82,13 @@ class JournalScan:
     def _scan(self, path: Path, file: int) -> None:
         size = self._disk.size(file)
         try:
-            salt = formats.JOURNAL_HEADER.unpack(self._disk.read(file, 0, _FILE_HEADER_SIZE), repr(str(path)))
+            salt = formats.JOURNAL_HEADER.unpack(self._disk.read(file, 0, FILE_HEADER_SIZE), repr(str(path)))
         except NewerFormatError:
             raise
         except DamageError:
-            self._blind_spot(Damage(path, 0, "The journal file's header is damaged.", _FILE_HEADER_SIZE))
+            self._blind_spot(Damage(path, 0, "The journal file's header is damaged.", FILE_HEADER_SIZE))
             salt = next(self._salts_of_groups(file, size), b"")
-        at = _FILE_HEADER_SIZE
+        at = FILE_HEADER_SIZE
         while at < size:
             group = self._group(file, at, size)
             if group is not None and group[0] == salt:
@@ -108,16 +103,16 @@ class JournalScan:
 
     def _group(self, file: int, at: int, size: int) -> tuple[bytes, bytes] | None:
         """The salt and the table."""
-        if at < _FILE_HEADER_SIZE or at + _GROUP_HEADER.size > size:
+        if at < FILE_HEADER_SIZE or at + GROUP_HEADER.size > size:
             return None
-        salt, count, checksum = _GROUP_HEADER.unpack(self._disk.read(file, at, _GROUP_HEADER.size))
-        if at + _GROUP_HEADER.size + count * SLICE.size > size:
+        salt, count, checksum = GROUP_HEADER.unpack(self._disk.read(file, at, GROUP_HEADER.size))
+        if at + GROUP_HEADER.size + count * SLICE.size > size:
             return None
-        table = self._disk.read(file, at + _GROUP_HEADER.size, count * SLICE.size)
+        table = self._disk.read(file, at + GROUP_HEADER.size, count * SLICE.size)
         return (salt, table) if is_sound(table, checksum) else None
 
     def _scan_group(self, path: Path, file: int, at: int, file_size: int, salt: bytes, table: bytes) -> int:
-        at += _GROUP_HEADER.size + len(table)
+        at += GROUP_HEADER.size + len(table)
         end = at + sum(size for _, _, size in SLICE.iter_unpack(table))
         for ledger_id, position, size in SLICE.iter_unpack(table):
             whole = verified_size(memoryview(self._disk.read(file, at, min(size, file_size))), ledger_id, position)
@@ -131,9 +126,9 @@ class JournalScan:
 
     def _salts_of_groups(self, file: int, size: int) -> Iterator[bytes]:
         """A group's header lies a whole number of table rows before its first frame."""
-        for at, _ in possible_frames(self._disk, file, _FILE_HEADER_SIZE, size):
+        for at, _ in possible_frames(self._disk, file, FILE_HEADER_SIZE, size):
             for count in range(1, _SLICE_COUNTS_TRIED):
-                if group := self._group(file, at - count * SLICE.size - _GROUP_HEADER.size, at):
+                if group := self._group(file, at - count * SLICE.size - GROUP_HEADER.size, at):
                     yield group[0]
 
     def _claim_frames(self, path: Path, file: int, start: int, end: int) -> None:

@@ -30,8 +30,8 @@ from kop.system.disk import Disk, as_storage_error
 log = logging.getLogger(__name__)
 
 _SALT_SIZE = 8
-_FILE_HEADER_SIZE = ENVELOPE_SIZE + _SALT_SIZE
-_GROUP_HEADER = Struct(f">{_SALT_SIZE}sII")
+FILE_HEADER_SIZE = ENVELOPE_SIZE + _SALT_SIZE
+GROUP_HEADER = Struct(f">{_SALT_SIZE}sII")
 SLICE = Struct(">QQI")
 _SEARCH_SIZE = 1024 * 1024
 _SMALL_GROUP_SIZE = 128 * 1024
@@ -83,7 +83,7 @@ class Journal:
             with self._disk.replacing(self.path(self._number), durably=True) as file:
                 self._disk.write(file, 0, [formats.JOURNAL_HEADER.pack(self._salt)])
             self._file = self._disk.open(self.path(self._number), write=True)
-        self._size = self._zeroed_to = _FILE_HEADER_SIZE
+        self._size = self._zeroed_to = FILE_HEADER_SIZE
         return self._number
 
     def commit(self, table: bytes, frames: list[bytes]) -> None:
@@ -103,7 +103,7 @@ class Journal:
                 raise
 
     def _write_group(self, file: int, table: bytes, frames: list[bytes]) -> None:
-        buffers = [_GROUP_HEADER.pack(self._salt, len(table) // SLICE.size, crc32c(table, 1)), table, *frames]
+        buffers = [GROUP_HEADER.pack(self._salt, len(table) // SLICE.size, crc32c(table, 1)), table, *frames]
         size = self._disk.write(file, self._size, buffers)
         self._size += size
         if self._size > self._zeroed_to and size < _SMALL_GROUP_SIZE and table:
@@ -137,12 +137,12 @@ class _JournalFile:
         self._file = file
         self._where = repr(str(path))
         self._size = disk.size(file)
-        self._salt = formats.JOURNAL_HEADER.unpack(disk.read(file, 0, _FILE_HEADER_SIZE), self._where)
+        self._salt = formats.JOURNAL_HEADER.unpack(disk.read(file, 0, FILE_HEADER_SIZE), self._where)
 
     def slices(self) -> Iterator[Slice]:
-        at = _FILE_HEADER_SIZE
+        at = FILE_HEADER_SIZE
         while (table := self._table(at)) is not None:
-            at += _GROUP_HEADER.size + len(table) * SLICE.size
+            at += GROUP_HEADER.size + len(table) * SLICE.size
             group_end = at + sum(size for _, _, size in table)
             for ledger_id, position, size in table:
                 frames = memoryview(self._disk.read(self._file, at, min(size, self._size)))
@@ -156,10 +156,10 @@ class _JournalFile:
             raise DamageError(f"{self._damage(at)} Acknowledged writes to any partition may lie there.")
 
     def _table(self, at: int) -> Sequence[tuple[int, int, int]] | None:
-        if at + _GROUP_HEADER.size > self._size:
+        if at + GROUP_HEADER.size > self._size:
             return None
-        salt, count, checksum = _GROUP_HEADER.unpack(self._disk.read(self._file, at, _GROUP_HEADER.size))
-        at += _GROUP_HEADER.size
+        salt, count, checksum = GROUP_HEADER.unpack(self._disk.read(self._file, at, GROUP_HEADER.size))
+        at += GROUP_HEADER.size
         if salt != self._salt or at + count * SLICE.size > self._size:
             return None
         table = self._disk.read(self._file, at, count * SLICE.size)

@@ -11,10 +11,8 @@ from kop.errors import DamageError, StorageError
 from kop.ledger.local.manifest import StoreState
 from kop.ledger.offload.pending import PENDING
 from kop.names import OFFSETS_TOPIC, TopicNames
-from kop.offline.directory import CHAINS, LOCAL_STORE, DataDirectory, require_data_directory
+from kop.offline.directory import CHAINS, CLUSTER, LOCAL_STORE, DataDirectory, require_data_directory
 from kop.system.disk import Disk, as_storage_error
-
-_CLUSTER_KEY = "/cluster"
 
 
 class Source:
@@ -25,7 +23,7 @@ class Source:
         rows = {key: value for key, value in sorted(rows.items()) if not key.startswith(f"{LOCAL_STORE}/")}
         self.partitions = directory.partitions
         self.ledgers = open_directory(directory.path, settings=settings).ledgers
-        self.id: str = formats.CLUSTER.unpack(rows.get(_CLUSTER_KEY, b""), _CLUSTER_KEY)["id"]
+        self.id: str = formats.CLUSTER.unpack(rows.get(CLUSTER, b""), CLUSTER)["id"]
         self.fingerprint = _fingerprint(rows)
         """It changes whenever a broker runs on the directory."""
         self.values = {key: value for key, value in rows.items() if _is_copied_as_it_is(key)}
@@ -70,7 +68,7 @@ def _was_stopped_cleanly(directory: DataDirectory) -> bool:
 
 def _is_copied_as_it_is(key: str) -> bool:
     """The directory's objects in S3 stay its own. The cluster writes under its own id, and sweeps none of them."""
-    return key != _CLUSTER_KEY and not key.startswith((f"{CHAINS}/", f"{PENDING}/"))
+    return key != CLUSTER and not key.startswith((f"{CHAINS}/", f"{PENDING}/"))
 
 
 def _fingerprint(rows: dict[str, bytes]) -> str:

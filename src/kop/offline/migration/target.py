@@ -12,7 +12,7 @@ from kop.ledger.chain import stored_chain
 from kop.ledger.context import LedgerContext
 from kop.metadata.migration import UNFINISHED_KEY
 from kop.names import OFFSETS_TOPIC, TopicName
-from kop.offline.directory import log_name
+from kop.offline.directory import TOPICS, log_name
 from kop.offline.migration.source import Source
 from kop.partition.partition import Partition
 from kop.system.tasks import for_each
@@ -90,8 +90,8 @@ class Target:
     async def _disposable(self) -> tuple[list[str], list[str]]:
         """The keys and logs of the empty offsets topic that brokers make by themselves. Anything else is refused."""
         keys, logs = [], []
-        for name, record in (await self._metadata.children("/topics")).items():
-            keys.append(key := f"/topics/{name}")
+        for name, record in (await self._metadata.children(TOPICS)).items():
+            keys.append(key := f"{TOPICS}/{name}")
             fields = formats.TOPIC.unpack(record.value, key)
             if (topic := TopicName(*fields["name"])).local_name != OFFSETS_TOPIC:
                 raise _holds(f"the topic {str(topic)!r}")

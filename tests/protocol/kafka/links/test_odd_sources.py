@@ -122,9 +122,11 @@ def test_a_transaction_that_found_no_gap_is_aborted_in_place_of_a_spare_marker(s
     script.settings, plain = COMPACT, batch(Record(b"plain", b"k"), base_offset=3)
     left_open(script, link := follow(), 1, 2)
     script.hold(plain)
-    link.wait_for_ends(script.topic.name, 4)
+    assert link.wait_for_ends(script.topic.name, 4)["partitions"][0]["doubtfulTransactions"] == 1
+    status = Kop("--admin-url", link.http.url.geturl())("link", "status", link.name)
+    assert "wait for the abort of 1 doubtful transaction." in status.text
     script.hold(plain, marker(4, 2, commit=False))
-    link.wait_for_ends(script.topic.name, 5)
+    assert link.wait_for_ends(script.topic.name, 5)["partitions"][0]["doubtfulTransactions"] == 0
     assert (stable_offset(target, script.topic), committed_values(target, script.topic)) == (5, [b"plain"])
 
 

@@ -110,7 +110,7 @@ class PartitionCopy:
         if not (lost or noted):
             return batches
         firsts = {producer: each.first_offset for producer, each in self.partition.state.transactions.open.items()}
-        mended = with_aborts(self.partition, batches, lost, [each for each in firsts if firsts[each] in noted])
+        mended = with_aborts(self.partition, batches, lost, open_doubts(self.topic, self.index))
         if not mended.batches:
             raise DivergedError(
                 f"The source's cleaner has removed how a transaction before offset {offset} ended, "
@@ -183,6 +183,13 @@ class PartitionCopy:
         is_followed = self.is_wanted and self._service.links.follows(self.topic)
         if not (is_followed and self.is_verified and self.partition.log.next_offset == offset):
             raise SupersededError
+
+
+def open_doubts(topic: Topic, index: int) -> list[int]:
+    """The producers whose transactions are in doubt. The mirror's note outlasts an abort until the next copy."""
+    noted = set(topic.mirror.doubted.get(index, ()) if topic.mirror else ())
+    opened = topic.partitions[index].state.transactions.open if noted else {}
+    return [producer_id for producer_id, each in opened.items() if each.first_offset in noted]
 
 
 async def _has_records_of(fetcher: Fetcher, spot: Spot, producer_id: int, offsets: range, ends_in_gap: bool) -> bool:

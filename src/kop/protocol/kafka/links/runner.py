@@ -15,6 +15,7 @@ from kop.partition.copying import abort_open_transactions
 from kop.protocol.kafka.links.copier import Copier
 from kop.protocol.kafka.links.follower import Follower
 from kop.protocol.kafka.links.host import PROGRESS, SEAL
+from kop.protocol.kafka.links.partition_copy import open_doubts
 from kop.system.tasks import Tasks, for_each
 
 _RECONCILE_MS = 10_000  # Events prompt most changes. This picks up after partitions that have stopped.
@@ -112,7 +113,7 @@ class Runner:
                 )
                 with suppress(KopError):
                     partition.check_owned()
-                    rows.append((topic.id.hex, index, partition.end_offset, *seen))
+                    rows.append((topic.id.hex, index, partition.end_offset, len(open_doubts(topic, index)), *seen))
         return rows
 
     async def _seal(self, topic_ids: list[str]) -> list[Any]:

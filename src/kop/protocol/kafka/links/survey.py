@@ -21,6 +21,8 @@ class Progress(NamedTuple):
     """As a partition's owner tells it."""
 
     end_offset: int | None = None
+    doubted: int = 0
+    """How many open transactions may have lost their markers."""
     source_end: int | None = None
     problem: str | None = None
     is_verified: bool = False
@@ -136,7 +138,7 @@ class Survey:
 
     def of_partition(self, topic: Topic, index: int) -> dict[str, Any]:
         stopped, missed = ({}, {}) if topic.mirror is None else (topic.mirror.stopped, topic.mirror.missed)
-        end, _, problem, _ = self.progress.get((topic.id.hex, index), _UNHEARD)
+        end, doubted, _, problem, _ = self.progress.get((topic.id.hex, index), _UNHEARD)
         source_end = None if index in stopped else self.source_ends.get((topic.id.hex, index))
         return {
             "partition": index,
@@ -144,6 +146,7 @@ class Survey:
             "sourceEndOffset": source_end,
             "lag": None if end is None or source_end is None else max(source_end - end, 0),
             "missed": missed.get(index, 0),
+            "doubtfulTransactions": doubted,
             "problem": stopped.get(index, problem),
         }
 
@@ -151,7 +154,7 @@ class Survey:
 def _lag_of(link: Link, topic: Topic, progress: Mapping[Key, Progress], ends: Mapping[Key, int]) -> str | None:
     for index in range(len(topic.partitions)):
         key, which = (topic.id.hex, index), f"Partition {index} of {topic.name.local_name!r}"
-        end, _, problem, is_verified = progress.get(key, _UNHEARD)
+        end, _, _, problem, is_verified = progress.get(key, _UNHEARD)
         if end is None or problem is not None or key not in ends or not is_verified:
             return f"{which} is not up to date. {problem or 'It has yet to be compared with the source.'}"
         if end != ends[key]:
