@@ -18,7 +18,7 @@ MAX_MESSAGE_BYTES = 32 * 1024 * 1024
 MAX_UNSENT_BYTES = 2 * MAX_MESSAGE_BYTES
 
 _PROTOCOL = b"KOPP\x01"
-_NONCE_SIZE = _MAC_SIZE = 32
+_NONCE_SIZE = 32
 _HELLO = Struct(f">qq{_NONCE_SIZE}s")  # The caller's id, the id of the broker that it wants, and its challenge.
 _SIZE = Struct(">I")
 

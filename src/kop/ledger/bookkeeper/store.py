@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from functools import partial
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Self
 
 from kop.config.settings import Settings
 from kop.errors import ConfigError, DamageError, StorageError
@@ -23,14 +23,6 @@ from kop.system import System
 _READ_CACHE_BYTES = 64 * 1024 * 1024
 
 
-class CatalogPublisher(Protocol):
-    """Takes the two calls of `LedgerStore` that are meant for direct readers."""
-
-    async def publish(self, catalog: bytes | None) -> None: ...
-
-    async def close(self, catalog: bytes | None) -> None: ...
-
-
 class BookieInfo(NamedTuple):
     id: str
     rack: str
@@ -38,13 +30,10 @@ class BookieInfo(NamedTuple):
 
 
 class BookKeeperLedgerStore:
-    def __init__(
-        self, client: Client, metadata: MetadataStore, quorum: Quorum, publisher: CatalogPublisher | None = None
-    ) -> None:
+    def __init__(self, client: Client, metadata: MetadataStore, quorum: Quorum) -> None:
         self.meter = StoreMeter()
         self._client = client
         self._quorum = quorum
-        self._publisher = publisher
         self._reader = FrameReader(client, _READ_CACHE_BYTES)
         self._ledgers = Ledgers(client, metadata, quorum, self._reader)
         self._indexes = IndexStore(metadata, self._ledgers, self._reader)
@@ -53,10 +42,8 @@ class BookKeeperLedgerStore:
         self._adopt_installation: Callable[[], Awaitable[None]] | None = None
 
     @classmethod
-    async def open(
-        cls, settings: Settings, metadata: MetadataStore, system: System, publisher: CatalogPublisher | None = None
-    ) -> Self:
-        """Waits for ZooKeeper, but for no bookie. `close` closes the publisher, and not `metadata`."""
+    async def open(cls, settings: Settings, metadata: MetadataStore, system: System) -> Self:
+        """Waits for ZooKeeper, but for no bookie. `close` leaves `metadata` open."""
         quorum = Quorum(
             settings.managed_ledger_default_ensemble_size,
             settings.managed_ledger_default_write_quorum,
@@ -67,7 +54,7 @@ class BookKeeperLedgerStore:
             client, znodes = await connect(settings, system.clock, parts)
             check = partial(check_installation, znodes, client.options.root, metadata)
             await check()
-            store = cls(client, metadata, quorum, publisher)
+            store = cls(client, metadata, quorum)
             store._zookeeper_problem = lambda: znodes.problem
             store._adopt_installation = partial(check, adopt=True)
             store._connections = parts.pop_all()
@@ -132,12 +119,9 @@ class BookKeeperLedgerStore:
         return True
 
     async def publish(self, catalog: bytes | None) -> None:
-        if self._publisher is not None:
-            await self._publisher.publish(catalog)
+        """A cluster's direct readers go by the metadata, where the broker puts its tips."""
 
     async def close(self, catalog: bytes | None) -> None:
         async with self._connections:
             await self._indexes.close()
             self._ledgers.close()
-            if self._publisher is not None:
-                await self._publisher.close(catalog)
