@@ -6,7 +6,7 @@ from collections import Counter
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from kop.broker.publisher import CatalogPublisher
+from kop.broker.catalog_publisher import CatalogPublisher
 from kop.ledger import replay_budget
 from kop.ledger.catalog import unpack_catalog
 from kop.ledger.chain import LedgerInfo

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Self
 
 from kop import formats
 from kop.broker.backlogs import Backlogs
+from kop.broker.catalog_publisher import PUBLISH_INTERVAL_MS, CatalogPublisher
 from kop.broker.changes import Changes
 from kop.broker.group_progress import GroupSource
 from kop.broker.links.registry import Links
 from kop.broker.ownership.contract import BrokerInfo, Ownership
 from kop.broker.peers.calls import Peers
-from kop.broker.publisher import PUBLISH_INTERVAL_MS, CatalogPublisher
 from kop.broker.publishers import Publishers
 from kop.broker.quotas.service import SWEEP_INTERVAL_MS, Quotas
 from kop.broker.schemas import Schemas
