@@ -14,7 +14,7 @@ from kop.ledger.catalog import AbortedBatches
 from kop.ledger.chain import LedgerInfo
 from kop.ledger.cursor import Cursors
 from kop.ledger.entry import EntryScanner
-from kop.partition.pacing import Pace
+from kop.partition.pacing import InflationPace
 from kop.partition.policy import PartitionPolicy
 from kop.partition.rewriting import Rewrite
 from kop.partition.snapshots import PartitionState
@@ -50,7 +50,7 @@ class Compactor:
         self._should_stop = should_stop
         self._now_ms = cursors.log.context.clock.now_ms()
         self._latest = LatestOffsets()
-        self._pace = Pace()
+        self._pace = InflationPace()
         self._mapped_to = cursors.log.chain.clean_offset
         self._with_records: set[int] = set()  # Producers whose current transaction has records left.
         self._has_met_hidden_keys = False

@@ -9,7 +9,7 @@ from kop.ledger.cursor import Cursors
 from kop.ledger.entry import EntryScanner
 from kop.ledger.index import INDEX_INTERVAL
 from kop.ledger.managed import ManagedLedger
-from kop.partition.pacing import Pace
+from kop.partition.pacing import InflationPace
 from kop.records.batch import find_record
 
 
@@ -36,7 +36,7 @@ async def find_time(cursors: Cursors, timestamp: int) -> TimedOffset | None:
 async def _search(cursors: Cursors, ledger: LedgerInfo, timestamp: int) -> TimedOffset | None:
     start_offset = max((await cursors.index(ledger)).find_time(timestamp).offset, cursors.log.chain.start_offset)
     cursor = cursors.at(start_offset, ledger.end_offset)
-    pace = Pace()
+    pace = InflationPace()
 
     def find_in(entry: EntryScanner) -> tuple[int, int] | None:
         return find_record(entry.batch(), timestamp, start_offset)

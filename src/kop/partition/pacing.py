@@ -12,7 +12,7 @@ T = TypeVar("T")
 _TURN_SIZE = 256 * 1024
 
 
-class Pace:
+class InflationPace:
     def __init__(self) -> None:
         self._size_this_turn = 0
 

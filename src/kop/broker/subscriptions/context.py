@@ -4,7 +4,7 @@ from kop.broker.quotas.service import Quotas
 from kop.broker.shares import Quota
 from kop.broker.subscriptions.contract import SubscriptionObserver
 from kop.broker.subscriptions.limits import Limits
-from kop.broker.subscriptions.turns import Turns
+from kop.broker.subscriptions.turns import TurnQueue
 from kop.config.settings import Settings
 from kop.ledger.context import LedgerContext
 from kop.ledger.durable_cursors import DurableCursors
@@ -26,6 +26,6 @@ class SubscriptionContext:
         self.cursors = DurableCursors(
             ledgers.metadata, ledgers.clock, settings.managed_ledger_max_unacked_ranges_to_persist
         )
-        self.turns = Turns(ledgers.clock)
+        self.turns = TurnQueue(ledgers.clock)
         self.tasks = Tasks()
         self.observers: list[SubscriptionObserver] = []

@@ -13,7 +13,7 @@ _MAX_MS_AT_A_TIME = 4
 _MAX_TURNS_AT_A_TIME = 200
 
 
-class Turns:
+class TurnQueue:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._waiting: OrderedDict[Callable[[], None], None] = OrderedDict()

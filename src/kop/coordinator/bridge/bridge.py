@@ -16,11 +16,11 @@ from kop.broker.subscriptions.limits import MAX_NAME_LENGTH
 from kop.broker.topics import Topic
 from kop.coordinator.bridge.cursor_side import OwnCursors
 from kop.coordinator.bridge.group_side import OwnGroups
+from kop.coordinator.bridge.locks import KeyedLocks
 from kop.coordinator.bridge.occupancy import Occupancy
 from kop.coordinator.bridge.remote import TIMEOUT_MS, Sides
 from kop.coordinator.bridge.rules import reconcile
 from kop.coordinator.bridge.sides import group_id_of
-from kop.coordinator.bridge.turns import Turns
 from kop.coordinator.groups.machine import GroupMachine
 from kop.coordinator.names import split_stored_id
 from kop.coordinator.runtime import Shard
@@ -53,8 +53,8 @@ class Bridge:
         self.occupancy = Occupancy(broker)
         self._unsurveyed: set[tuple[UUID, int]] = set()
         """Partitions that this broker has gained. What was due on them may have been lost with their last owner."""
-        self._turns = Turns[SubscriptionKey]()
-        self._forwarding = Turns[UUID]()
+        self._locks = KeyedLocks[SubscriptionKey]()
+        self._forwarding = KeyedLocks[UUID]()
         self._was_held_up = False
         self._waited_in_vain: set[str] = set()
         self._failing: set[UUID] = set()
@@ -98,12 +98,12 @@ class Bridge:
 
     async def before_first_consumer(self, key: SubscriptionKey) -> None:
         await self._wait_for_markers(key)
-        async with self._turns.take(key):
+        async with self._locks.take(key):
             await reconcile(self.sides, key, for_consumer=True)
 
     async def before_reset(self, key: SubscriptionKey, offset: int) -> None:
         """A copy stays a copy, so to it the reset is a commit like any other."""
-        async with self._turns.take(key):
+        async with self._locks.take(key):
             place = None
             with suppress(DamageError):  # A reset is the remedy for that.
                 place = await self._cursors.place(key)
@@ -114,7 +114,7 @@ class Bridge:
                 await reconcile(self.sides, key)
 
     async def before_delete(self, key: SubscriptionKey) -> None:
-        async with self._turns.take(key):
+        async with self._locks.take(key):
             if not await self.sides.group(key).forget(key):
                 raise _in_use(key)
 
@@ -166,7 +166,7 @@ class Bridge:
     async def _settle_topic(self, topic_hex: str) -> None:
         await self._groups.loaded()
         topic_id = UUID(topic_hex)
-        await self._settle(topic_id, also=[key for key in self._turns if key.topic.id == topic_id])
+        await self._settle(topic_id, also=[key for key in self._locks if key.topic.id == topic_id])
 
     async def _settle(self, topic_id: UUID, also: Iterable[SubscriptionKey] = ()) -> None:
         """Reconciles what is due on the topic. A failure is logged when it begins, and its key stays due."""
@@ -236,7 +236,7 @@ class Bridge:
     async def _settle_one(self, key: SubscriptionKey) -> None:
         if self._tasks.stopping:
             return
-        async with self._turns.take(key):
+        async with self._locks.take(key):
             self._due[key.topic.id].discard((group_id_of(key), key.partition))
             is_settled = False
             try:

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 K = TypeVar("K", bound=Hashable)
 
 
-class Turns(Generic[K]):
+class KeyedLocks(Generic[K]):
     def __init__(self) -> None:
         self._locks: dict[K, asyncio.Lock] = {}
         self._users: Counter[K] = Counter()
