@@ -24,9 +24,10 @@ from kop.ledger.local.cuts import RESTORING, Cut
 from kop.ledger.local.files import LEDGER_HEADER_SIZE, LedgerFiles
 from kop.ledger.local.state import RECORDS
 from kop.ledger.offload.pending import PENDING
+from kop.metadata.keys import CHAINS
 from kop.metadata.sqlite import Row
 from kop.offline.database import create_database
-from kop.offline.directory import CHAINS, LOCAL_STORE
+from kop.offline.directory import LOCAL_STORE
 from kop.system.disk import Disk, as_storage_error
 
 _NOT_DATA = {"lock", "lost+found"}

@@ -13,7 +13,7 @@ from kop.backup.source import CUT_ATTEMPTS, Source, take_cut
 from kop.backup.threads import Crew
 from kop.config import Settings
 from kop.errors import DamageError, LedgerGoneError, NewerFormatError, StorageError
-from kop.offline.directory import CLUSTER, TOPICS
+from kop.metadata.keys import CLUSTER, TOPICS
 
 PIECE_SIZE = 16 * 1024 * 1024
 

@@ -16,8 +16,9 @@ from kop.ledger.local.cuts import Cut, refuse_unfinished_restore
 from kop.ledger.local.files import LEDGER_HEADER_SIZE, LedgerFiles
 from kop.ledger.local.state import RECORDS, LedgerState
 from kop.ledger.offload.direct import OffloadedLedgers
+from kop.metadata.keys import CHAINS
 from kop.offline.database import read_table
-from kop.offline.directory import CHAINS, DataDirectory, require_data_directory
+from kop.offline.directory import DataDirectory, require_data_directory
 from kop.offline.journal_scan import JournalScan
 from kop.offline.salvage import READ_SIZE
 from kop.system.disk import Disk, as_storage_error

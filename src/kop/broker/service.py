@@ -25,6 +25,7 @@ from kop.errors import InvalidTopicError, StorageError, TopicExistsError, Unknow
 from kop.ledger.context import LedgerContext
 from kop.ledger.store import LedgerStore
 from kop.metadata.ids import IdAllocator
+from kop.metadata.keys import CLUSTER
 from kop.metadata.store import ABSENT, MetadataStore
 from kop.metrics import Metrics
 from kop.names import Namespace, TopicName, TopicNames
@@ -43,7 +44,6 @@ __all__ = ["BrokerInfo", "BrokerService"]
 
 log = logging.getLogger(__name__)
 
-_CLUSTER_KEY = "/cluster"
 _TAIL_CACHE_SWEEP_MS = 10_000
 
 
@@ -243,7 +243,7 @@ def _publisher(settings: Settings, context: LedgerContext, topics: Topics) -> "C
 
 
 async def stored_cluster_id(metadata: MetadataStore) -> str:
-    while (stored := await metadata.get(_CLUSTER_KEY)) is None:
+    while (stored := await metadata.get(CLUSTER)) is None:
         with suppress(VersionConflictError):
-            await metadata.put(_CLUSTER_KEY, formats.CLUSTER.pack(id=uuid_text(new_uuid())), ABSENT)
-    return str(formats.CLUSTER.unpack(stored.value, _CLUSTER_KEY)["id"])
+            await metadata.put(CLUSTER, formats.CLUSTER.pack(id=uuid_text(new_uuid())), ABSENT)
+    return str(formats.CLUSTER.unpack(stored.value, CLUSTER)["id"])

@@ -29,6 +29,7 @@ from kop.errors import (
     UnknownTopicError,
 )
 from kop.ledger.context import MB, LedgerContext
+from kop.metadata.keys import TOPICS
 from kop.metadata.store import Versioned
 from kop.names import OFFSETS_TOPIC, Namespace, TopicName
 from kop.partition.partition import Partition
@@ -39,7 +40,6 @@ log = logging.getLogger(__name__)
 
 MAX_NEW_PARTITIONS = 10_000  # As in Kafka.
 
-_TOPICS = "/topics"
 _INTERNAL_SETTINGS = {"cleanup.policy": "compact", "segment.bytes": str(16 * MB)}
 
 ConfigChange = Callable[[TopicConfig], Mapping[str, str | None]]
@@ -89,7 +89,7 @@ class Topics:
         self._deletions = Deletions(context, changes, self._by_id)
         self.purgers = self._deletions.purgers
         """Each removes what it has stored for the deleted topic with this id. It may be called again."""
-        changes.copies[_TOPICS] = Copy(self._load, self._follow)
+        changes.copies[TOPICS] = Copy(self._load, self._follow)
         tenants.listeners.append(self._follow_retention)
         tenants.evictors.append(self._refuse_eviction)
 
@@ -111,8 +111,8 @@ class Topics:
     async def _load(self) -> None:
         """Brings memory in line with the metadata. Partitions go on loading in the background."""
         stored = {}
-        for key, record in (await self._metadata.children(_TOPICS)).items():
-            with formats.TOPIC.reading(record.value, f"{_TOPICS}/{key}") as fields:
+        for key, record in (await self._metadata.children(TOPICS)).items():
+            with formats.TOPIC.reading(record.value, f"{TOPICS}/{key}") as fields:
                 stored[uuid.UUID(fields["id"])] = fields
         for topic in self:
             if topic.id not in stored:
@@ -121,7 +121,7 @@ class Topics:
             self._take(fields)
 
     async def _follow(self, key: str, record: Versioned | None) -> None:
-        fields = record and formats.TOPIC.unpack(record.value, f"{_TOPICS}/{key}")
+        fields = record and formats.TOPIC.unpack(record.value, f"{TOPICS}/{key}")
         known = self._by_name.get(TopicName(*unquote(key).split("/", 2)))
         if known and not (fields and fields["id"] == known.id.hex):
             await self._forget(known)
@@ -346,7 +346,7 @@ def _lookalike(name: TopicName) -> TopicName:
 
 
 def _key(name: TopicName) -> str:
-    return f"{_TOPICS}/{quote('/'.join(name), safe='')}"
+    return f"{TOPICS}/{quote('/'.join(name), safe='')}"
 
 
 def _record(topic: Topic, partitions: int) -> bytes:

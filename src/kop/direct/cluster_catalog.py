@@ -17,13 +17,13 @@ from kop.errors import DamageError, StorageError
 from kop.ledger.catalog import PublishedPartition
 from kop.ledger.chain import Chain, LedgerInfo, stored_chain
 from kop.ledger.tips import PAGES, Tip, unpack_page
+from kop.metadata.keys import TOPICS
 from kop.metadata.migration import refuse_unfinished_migration
 from kop.metadata.store import MetadataStore
 from kop.names import TopicName
 from kop.partition.snapshots import stored_snapshot
 from kop.system.tasks import for_each
 
-_TOPICS = "/topics"
 _MIN_PAUSE_S = 0.1
 
 LengthBound = Callable[[int], Awaitable[int]]
@@ -81,11 +81,11 @@ class ClusterCatalog:
         return await stored_chain(f"{topic_id}-0", self._metadata) is not None
 
     async def _list(self) -> dict[str, PublishedPartition]:
-        records = await self._metadata.children(_TOPICS)
+        records = await self._metadata.children(TOPICS)
         await refuse_unfinished_migration(self._metadata)
         listed = {}
         for key, record in records.items():
-            with formats.TOPIC.reading(record.value, f"{_TOPICS}/{key}") as fields:
+            with formats.TOPIC.reading(record.value, f"{TOPICS}/{key}") as fields:
                 for index in range(fields["partitions"]):
                     partition = PublishedPartition(str(TopicName(*fields["name"])), fields["id"], index, loading=True)
                     listed[_log_name(partition)] = partition

@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any, Self
 
 from kop import formats
+from kop.metadata.keys import CHAINS
 from kop.metadata.store import MetadataStore
 
 _first_offset = attrgetter("first_offset")
@@ -87,7 +88,7 @@ class Chain:
 
 
 def chain_key(log_name: str) -> str:
-    return f"/managed-ledgers/{log_name}"
+    return f"{CHAINS}/{log_name}"
 
 
 async def stored_chain(log_name: str, metadata: MetadataStore) -> Chain | None:

@@ -15,6 +15,7 @@ from kop import formats
 from kop.errors import DamageError, FencedError, StorageError, VersionConflictError
 from kop.formats import pack_int64s, unpack_int64s
 from kop.ledger.acknowledged import Acknowledged
+from kop.metadata.keys import CURSORS
 from kop.metadata.store import ABSENT, MetadataStore, Versioned
 from kop.system.clock import Clock, Timer
 from kop.system.tasks import Tasks, for_each
@@ -220,7 +221,7 @@ async def delete_cursors(log_name: str, metadata: MetadataStore) -> None:
 
 
 def _parent(log_name: str) -> str:
-    return f"/cursors/{log_name}"
+    return f"{CURSORS}/{log_name}"
 
 
 def _key(log_name: str, name: str) -> str:

@@ -13,6 +13,7 @@ from kop.ledger.durable_cursors import unpack_cursor
 from kop.ledger.local.files import LedgerFiles
 from kop.ledger.local.manifest import ManifestFile
 from kop.ledger.local.state import RECORDS, LedgerState
+from kop.metadata.keys import CHAINS, CURSORS, TOPICS
 from kop.names import TopicName
 from kop.offline.damage import Damage, Remedy
 from kop.offline.database import Rows, read_rows
@@ -21,9 +22,6 @@ from kop.partition.snapshots import unpack_snapshot
 from kop.records.markers import Marker
 from kop.system.disk import Disk
 
-CLUSTER = "/cluster"
-TOPICS = "/topics"
-CHAINS = "/managed-ledgers"
 LOCAL_STORE = "/local-store"
 
 
@@ -111,7 +109,7 @@ class DataDirectory:
             self.partitions.append(partition)
 
     def _read_cursors(self, partition: StoredPartition) -> None:
-        parent = f"/cursors/{partition.log_name}"
+        parent = f"{CURSORS}/{partition.log_name}"
         for name, value in self.rows[parent].items():
             try:
                 acked, _ = unpack_cursor(value, f"{parent}/{name}")

@@ -16,9 +16,10 @@ from kop.errors import DamageError, StorageError
 from kop.ledger.chain import LedgerInfo
 from kop.ledger.local.manifest import Manifest, StoreState
 from kop.ledger.local.state import RECORDS
+from kop.metadata.keys import CHAINS
 from kop.offline.damage import Remedy
 from kop.offline.database import write_ahead_log, write_rows
-from kop.offline.directory import CHAINS, LOCAL_STORE, StoredPartition, require_data_directory
+from kop.offline.directory import LOCAL_STORE, StoredPartition, require_data_directory
 from kop.offline.rewriting import complete_in_place, write_replacement
 from kop.offline.salvage import READ_SIZE
 from kop.offline.survey import Progress, Report, Survey

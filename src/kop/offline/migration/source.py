@@ -10,8 +10,9 @@ from kop.direct.local import open_directory
 from kop.errors import DamageError, StorageError
 from kop.ledger.local.manifest import StoreState
 from kop.ledger.offload.pending import PENDING
+from kop.metadata.keys import CHAINS, CLUSTER
 from kop.names import OFFSETS_TOPIC, TopicNames
-from kop.offline.directory import CHAINS, CLUSTER, LOCAL_STORE, DataDirectory, require_data_directory
+from kop.offline.directory import LOCAL_STORE, DataDirectory, require_data_directory
 from kop.system.disk import Disk, as_storage_error
 
 

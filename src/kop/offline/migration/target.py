@@ -10,9 +10,10 @@ from kop.broker.ownership.members import BROKERS
 from kop.errors import InUseError, VersionConflictError
 from kop.ledger.chain import stored_chain
 from kop.ledger.context import LedgerContext
+from kop.metadata.keys import TOPICS
 from kop.metadata.migration import UNFINISHED_KEY
 from kop.names import OFFSETS_TOPIC, TopicName
-from kop.offline.directory import TOPICS, log_name
+from kop.offline.directory import log_name
 from kop.offline.migration.source import Source
 from kop.partition.partition import Partition
 from kop.system.tasks import for_each
