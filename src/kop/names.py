@@ -7,7 +7,7 @@ from kop.config.settings import Settings
 from kop.errors import InvalidTopicError
 
 OFFSETS_TOPIC = "__consumer_offsets"
-_SCHEME = "persistent://"
+SCHEME = "persistent://"
 _LOCAL_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 _TENANT_OR_NAMESPACE = re.compile(r"[A-Za-z0-9._=:-]{1,249}")
 
@@ -30,7 +30,7 @@ class TopicName(NamedTuple):
         return Namespace(self.tenant, self.namespace)
 
     def __str__(self) -> str:
-        return _SCHEME + "/".join(self)
+        return SCHEME + "/".join(self)
 
 
 class TopicNames:
@@ -47,7 +47,7 @@ class TopicNames:
         """
         if text == OFFSETS_TOPIC:
             return self.offsets_topic
-        parts = text.removeprefix(_SCHEME).split("/", 3) if "/" in text else [*self.home, text]
+        parts = text.removeprefix(SCHEME).split("/", 3) if "/" in text else [*self.home, text]
         if len(parts) != len(TopicName._fields):
             raise _invalid(text, "write it as topic or as tenant/namespace/topic")
         name = TopicName(*parts)

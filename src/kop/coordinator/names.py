@@ -4,9 +4,7 @@ import struct
 from collections.abc import Callable
 from functools import lru_cache
 
-from kop.names import OFFSETS_TOPIC, Namespace, TopicName
-
-_SCHEME = "persistent://"
+from kop.names import OFFSETS_TOPIC, SCHEME, Namespace, TopicName
 
 DEFAULT_NAMESPACE = Namespace("public", "default")
 """Fixed, and not taken from the settings, so that a change of settings cannot hand stored ids to another namespace."""
@@ -21,15 +19,15 @@ def permit_all(_: str) -> bool:
 
 def stored_id(namespace: Namespace, given_id: str) -> str:
     """An id of the default namespace is stored bare, unless it could then pass for a prefixed one."""
-    if namespace == DEFAULT_NAMESPACE and not given_id.startswith(_SCHEME):
+    if namespace == DEFAULT_NAMESPACE and not given_id.startswith(SCHEME):
         return given_id
-    return f"{_SCHEME}{namespace.tenant}/{namespace.name}/{given_id}"
+    return f"{SCHEME}{namespace.tenant}/{namespace.name}/{given_id}"
 
 
 def split_stored_id(stored: str) -> tuple[Namespace, str]:
-    if not stored.startswith(_SCHEME):
+    if not stored.startswith(SCHEME):
         return DEFAULT_NAMESPACE, stored
-    tenant, name, given_id = stored.removeprefix(_SCHEME).split("/", 2)
+    tenant, name, given_id = stored.removeprefix(SCHEME).split("/", 2)
     return Namespace(tenant, name), given_id
 
 

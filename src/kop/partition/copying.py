@@ -9,6 +9,7 @@ from kop.errors import MalformedError
 from kop.ledger.entry import EntryScanner
 from kop.partition.partition import Partition
 from kop.partition.producers import MAX_PRODUCERS
+from kop.partition.rewriting import MAX_SPAN
 from kop.records import ValidBatch, read_header
 from kop.records.batch import TRANSACTIONAL
 from kop.records.cleaning import empty_batch
@@ -16,7 +17,6 @@ from kop.records.foreign import ForeignBatch
 from kop.records.markers import Marker
 
 MAX_GAP = 2**42
-_MAX_SPAN = 2**30  # An entry's span is an int32.
 _MAX_LOOK_BACK = 16
 
 
@@ -27,8 +27,8 @@ def copy_batches(partition: Partition, batches: Sequence[ForeignBatch]) -> Itera
         gap_end = each.header.base_offset if has_records else each.end_offset
         if gap_end - partition.log.next_offset > MAX_GAP:
             raise MalformedError(f"it follows a gap of more than {MAX_GAP} offsets")
-        while gap_end - partition.log.next_offset > _MAX_SPAN:
-            _fill_to(partition, partition.log.next_offset + _MAX_SPAN)
+        while gap_end - partition.log.next_offset > MAX_SPAN:
+            _fill_to(partition, partition.log.next_offset + MAX_SPAN)
             yield
         if has_records:
             _append(partition, each)

@@ -14,7 +14,7 @@ from kop.records.cleaning import empty_batch
 from kop.records.pulsar.message import ValidMessage
 
 _MAX_UNCONFIRMED_BYTES = 1024 * 1024
-_MAX_SPAN = 2**30  # An entry's span is an int32.
+MAX_SPAN = 2**30  # An entry's span is an int32.
 
 
 class Rewrite:
@@ -44,7 +44,7 @@ class Rewrite:
         span, epoch, heads = last_offset + 1 - self._next_offset, self._ledger.info.epoch, self._context.entry_heads
         if left is None:
             # A consumer at the ledger's end needs a batch to move past, even an empty one.
-            if last_offset + 1 < self._old[-1].end_offset and span < _MAX_SPAN:
+            if last_offset + 1 < self._old[-1].end_offset and span < MAX_SPAN:
                 return
             left = empty_batch(last_offset, epoch)
         if isinstance(left, ValidMessage):

@@ -13,6 +13,7 @@ from kop.protocol.pulsar.codec import MAX_COMMAND_SIZE, encode
 from kop.protocol.pulsar.dispatch import dispatch
 from kop.protocol.pulsar.link import Work
 from kop.protocol.pulsar.login import Login
+from kop.records.pulsar.message import FRAME_ALLOWANCE
 from kop.system.clock import Timer
 
 log = logging.getLogger(__name__)
@@ -24,7 +25,6 @@ FRAMING = Framing(
     tls_advice="this is brokerServicePort; use pulsar:// here, or pulsar+ssl:// with brokerServicePortTls",
 )
 
-_FRAME_ALLOWANCE = 10 * 1024  # What clients may add to the largest message.
 _CONGESTED_AT = 1024 * 1024
 _SECONDS_PER_TURN = 0.002
 _PING = encode("ping", {})
@@ -34,7 +34,7 @@ class PulsarConnection(asyncio.BufferedProtocol):
     def __init__(self, service: BrokerService, registry: Connections) -> None:
         settings = service.settings
         self.login = Login(service, self)
-        self.inbox = Inbox(FRAMING, max(settings.max_message_size, MAX_COMMAND_SIZE) + _FRAME_ALLOWANCE)
+        self.inbox = Inbox(FRAMING, max(settings.max_message_size, MAX_COMMAND_SIZE) + FRAME_ALLOWANCE)
         self.inbox.expect_login()
         self.was_active = True
         self._registry = registry

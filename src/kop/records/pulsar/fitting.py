@@ -3,13 +3,13 @@
 from crc32c import crc32c
 
 from kop.records.pulsar.codecs import NONE, ZSTD, deflate, inflate
+from kop.records.pulsar.message import FRAME_ALLOWANCE
 from kop.records.pulsar.metadata import Metadata, read_metadata
 from kop.records.reader import Reader, put_uvarint
 
 _METADATA_AT = 10
 _COMPRESSION, _UNCOMPRESSED_SIZE = 8 << 3, 9 << 3
 _PADDING = 1001 << 3 | 2
-_FRAME_ALLOWANCE = 10 * 1024
 _FIXED_SIZES = {1: 8, 5: 4}  # By wire type.
 
 
@@ -29,7 +29,7 @@ def fitted(body: memoryview, max_payload: int) -> memoryview:
         payload = inflate(metadata.compression, payload, metadata.uncompressed_size)
     fields = _without_compression(body[_METADATA_AT : metadata.payload_start])
     if metadata.compression == ZSTD or len(compressed := deflate(ZSTD, payload)) > max_payload:
-        if (padding := max_payload + _FRAME_ALLOWANCE - len(payload)) > 0:
+        if (padding := max_payload + FRAME_ALLOWANCE - len(payload)) > 0:
             put_uvarint(fields, _PADDING)
             put_uvarint(fields, padding)
             fields += bytes(padding)

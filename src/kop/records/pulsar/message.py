@@ -9,6 +9,9 @@ FROM_KAFKA = 1
 HIDES_KEYS = 2
 """A chunk, or an encrypted batch. Compaction must keep it as it is, and learns no key from it."""
 
+FRAME_ALLOWANCE = 10 * 1024
+"""What clients may add to the largest message."""
+
 
 @dataclass(slots=True)
 class ValidMessage:
