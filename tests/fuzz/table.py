@@ -6,7 +6,7 @@ from kop.cli.record_text import parse_json
 from kop.config import load_settings
 from kop.coordinator import schemas
 from kop.coordinator.consumer_schemas import unpack_consumer_value
-from kop.coordinator.groups import embedded
+from kop.coordinator.groups import classic_payloads
 from kop.coordinator.transactions import state
 from kop.errors import (
     AuthenticationError,
@@ -156,8 +156,10 @@ AREAS = {
             coordinator.consumer_value,
             coordinator.consumer_value_seeds,
         ),
-        Target("subscription", embedded, MalformedError, coordinator.subscription, coordinator.subscription_seeds),
-        Target("assignment", embedded, MalformedError, coordinator.assignment, coordinator.assignment_seeds),
+        Target(
+            "subscription", classic_payloads, MalformedError, coordinator.subscription, coordinator.subscription_seeds
+        ),
+        Target("assignment", classic_payloads, MalformedError, coordinator.assignment, coordinator.assignment_seeds),
     ),
     "Cluster": (
         Target("bookie-reply", wire.verified_entry, Declined, cluster.bookie_reply, cluster.bookie_reply_seeds),

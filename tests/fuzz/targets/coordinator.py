@@ -7,7 +7,7 @@ from uuid import UUID
 from kop.coordinator import consumer_schemas as consumer
 from kop.coordinator import schemas
 from kop.coordinator.fields import pack_string
-from kop.coordinator.groups import embedded
+from kop.coordinator.groups import classic_payloads
 from kop.coordinator.groups.directory import TopicShape
 from kop.coordinator.names import permit_all
 from kop.coordinator.transactions import state
@@ -62,10 +62,10 @@ def consumer_value_seeds():
 
 
 def subscription(data):
-    read = embedded.read_subscription(data, _TOPICS, permit_all)
+    read = classic_payloads.read_subscription(data, _TOPICS, permit_all)
     with accepted():
-        assert embedded.read_topic_names(data) == read.topic_names
-        assert assignment(embedded.pack_assignment(read.owned, data, _TOPICS)).partitions == read.owned
+        assert classic_payloads.read_topic_names(data) == read.topic_names
+        assert assignment(classic_payloads.pack_assignment(read.owned, data, _TOPICS)).partitions == read.owned
     return read
 
 
@@ -74,7 +74,7 @@ def subscription_seeds():
 
 
 def assignment(data):
-    return embedded.read_assignment(data, _TOPICS, permit_all)
+    return classic_payloads.read_assignment(data, _TOPICS, permit_all)
 
 
 def assignment_seeds():

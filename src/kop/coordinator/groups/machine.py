@@ -6,11 +6,11 @@ from uuid import UUID, uuid4
 from kop.config.settings import Settings
 from kop.coordinator.groups import classic_requests as classic
 from kop.coordinator.groups.classic_group import ClassicGroup
+from kop.coordinator.groups.classic_payloads import CONSUMER
 from kop.coordinator.groups.consumer import requests as consumer
 from kop.coordinator.groups.consumer.group import ConsumerGroup
 from kop.coordinator.groups.consumer.messages import ConsumerGroupDescription
 from kop.coordinator.groups.directory import TopicCatalog
-from kop.coordinator.groups.embedded import CONSUMER
 from kop.coordinator.groups.limits import GroupQuotas
 from kop.coordinator.groups.membership import Membership
 from kop.coordinator.groups.messages import (

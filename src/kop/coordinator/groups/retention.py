@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from kop.coordinator.groups.classic_group import ClassicGroup
+from kop.coordinator.groups.classic_payloads import CONSUMER, read_topic_names
 from kop.coordinator.groups.consumer.group import ConsumerGroup
 from kop.coordinator.groups.directory import TopicDirectory, ids_by_name
-from kop.coordinator.groups.embedded import CONSUMER, read_topic_names
 from kop.coordinator.groups.messages import GroupState
 from kop.coordinator.groups.offsets import Offsets
 from kop.coordinator.groups.registry import Group, Registry

@@ -7,8 +7,8 @@ owns, and it is told to join again whenever it can move towards its target.
 from collections.abc import Sequence
 
 from kop.coordinator.consumer_schemas import ClassicProfile, Phase, Profile
+from kop.coordinator.groups.classic_payloads import CONSUMER, pack_assignment, read_subscription
 from kop.coordinator.groups.consumer.group import ConsumerGroup
-from kop.coordinator.groups.embedded import CONSUMER, pack_assignment, read_subscription
 from kop.coordinator.groups.messages import Caller, Join, Joined, JoinReply, NotJoined, Sync, Synced
 from kop.coordinator.machine import Refusal, Step
 from kop.coordinator.schemas import is_storable

@@ -14,12 +14,12 @@ from uuid import UUID
 from kop.config.settings import Settings
 from kop.coordinator.consumer_schemas import Epoch, Kind, Matches, Phase, Profile, Progress, Target, TopicPartition
 from kop.coordinator.groups.classic_group import SessionTimer
+from kop.coordinator.groups.classic_payloads import CONSUMER
 from kop.coordinator.groups.consumer.assignors import ASSIGNORS, DEFAULT_ASSIGNOR, Candidate
 from kop.coordinator.groups.consumer.patterns import Scan
 from kop.coordinator.groups.consumer.reconciliation import has_reached, next_progress
 from kop.coordinator.groups.consumer.records import GroupRecords, size_of
 from kop.coordinator.groups.directory import TopicDirectory, TopicShape
-from kop.coordinator.groups.embedded import CONSUMER
 from kop.coordinator.groups.limits import PARTITION_OVERHEAD
 from kop.coordinator.groups.messages import GroupState
 from kop.coordinator.machine import Refusal, Step

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from kop.coordinator.consumer_schemas import ClassicProfile, Epoch, Kind, Profile, Progress, Target, TopicPartition
 from kop.coordinator.groups.classic_group import ClassicGroup
+from kop.coordinator.groups.classic_payloads import CONSUMER, pack_assignment, read_assignment, read_subscription
 from kop.coordinator.groups.consumer.group import ConsumerGroup
 from kop.coordinator.groups.consumer.messages import Heartbeat, Refused
 from kop.coordinator.groups.consumer.records import FIRST_EPOCH, size_of
 from kop.coordinator.groups.consumer.requests import explained, updated_profile
 from kop.coordinator.groups.directory import TopicDirectory
-from kop.coordinator.groups.embedded import CONSUMER, pack_assignment, read_assignment, read_subscription
 from kop.coordinator.groups.messages import GroupState
 from kop.coordinator.groups.roster import Member
 from kop.coordinator.machine import Refusal, Step
