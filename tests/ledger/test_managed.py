@@ -44,6 +44,15 @@ async def test_an_idle_ledger_rolls_on_age(tmp_path):
             assert [ledger.sealed for ledger in partition.log.chain.ledgers] == [sealed]
 
 
+async def test_an_append_to_a_ledger_that_has_grown_old_starts_the_next(tmp_path):
+    async with running_service(tmp_path, managedLedgerMaxLedgerRolloverTimeMinutes=60) as service:
+        partition = await first_partition(service)
+        await append(partition, b"old")
+        service.clock.shift_ms = 61 * 60_000
+        await append(partition, b"new")
+        assert [(ledger.sealed, ledger.end_offset) for ledger in partition.log.chain.ledgers] == [(True, 1), (False, 2)]
+
+
 async def test_nothing_can_be_read_before_it_is_durable(tmp_path):
     async with running_service(tmp_path) as service:
         partition = await first_partition(service)

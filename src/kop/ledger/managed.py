@@ -132,6 +132,8 @@ class ManagedLedger:
         self.next_offset = offset + span
         self._count_unconfirmed(len(payload))
         ledger = self._writable
+        if ledger is not None and ledger.is_full(now_ms) and ledger.is_quick_to_seal:
+            ledger = self._writable = None  # It has grown old since the last append.
         if ledger is None:
             self._backlog.append((head, memoryview(bytes(payload)), checksum, offset, span, timestamp, now_ms))
             self._start_rolling()
