@@ -99,6 +99,16 @@ async def test_only_so_many_partitions_load_at_once(tmp_path, monkeypatch):
     assert (len(loading), max(loading)) == (MANY, 5)
 
 
+async def test_a_deletion_does_not_wait_for_a_turn_to_load(tmp_path, monkeypatch):
+    monkeypatch.setattr(replay_budget, "LOADS_AT_ONCE", 1)
+    async with running_service(tmp_path) as service:
+        async with service._context.replay_budget.loading, asyncio.timeout(20):
+            topic = await service.topics.create(service.names.parse("t"), 3, {})
+            await service.topics.delete(topic)
+        assert service.find_topic("t") is None
+        await written_topic(service, "next", 2)
+
+
 async def test_a_stop_shares_its_syncs_of_the_directory_and_writes_each_index_once(tmp_path):
     disk = CountingDisk()
     async with running_service(tmp_path, System(disk=disk)) as service:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 from kop.errors import DamageError, KopError, NotOwnerError, StorageError
 from kop.ledger.context import LedgerContext
@@ -54,6 +54,7 @@ class Loader:
         self._has_given_up = False
         self._managed: ManagedLedger | None = None
         self._state: PartitionState | None = None
+        self._turn: asyncio.Future[Any] | None = None
         self._task = context.tasks.start(self._load(0, previous))
 
     def is_ours(self) -> bool:
@@ -68,6 +69,8 @@ class Loader:
     def stop(self) -> None:
         """No load follows, but a log that is open stays so."""
         self.is_stopped = True
+        if self._turn is not None:
+            self._turn.cancel()
         if self._managed is not None:
             self._managed.listener = None
         self._end_attempt()
@@ -123,10 +126,7 @@ class Loader:
         """Returns whether that was the last attempt."""
         partition = self._partition
         try:
-            async with self._context.replay_budget.loading:
-                if self.is_stopped:
-                    return True
-                opened = await self._open()
+            opened = await self._open_in_turn()
         except StorageError as error:
             if self.is_stopped:
                 return True
@@ -136,9 +136,22 @@ class Loader:
                 log.error("Partition %r cannot load, and will try again: %s", partition.label, error)
             self._tell(error)
             return isinstance(error, DamageError)
-        if not self.is_stopped:
+        if opened is not None and not self.is_stopped:
             self._tell(opened)
         return True
+
+    async def _open_in_turn(self) -> tuple[ManagedLedger, PartitionState] | None:
+        """None if it is stopped first, so that a deletion does not wait for the loads of others."""
+        turns = self._context.replay_budget.loading
+        self._turn = turn = asyncio.ensure_future(turns.acquire())
+        await asyncio.wait([turn])
+        self._turn = None
+        if turn.cancelled():
+            return None
+        try:
+            return None if self.is_stopped else await self._open()
+        finally:
+            turns.release()
 
     def _tell(self, outcome: tuple[ManagedLedger, PartitionState] | StorageError) -> None:
         self._partition.attempt_ended(outcome)
