@@ -7,7 +7,7 @@ import pytest
 from kop.protocol.kafka import read_ahead
 from tests.faults.rig import flip
 from tests.support.batches import batch, read_offsets
-from tests.support.client import only
+from tests.support.client import fetch_topic, fetched, only
 from tests.support.error_codes import Error
 from tests.support.polling import eventually
 
@@ -84,3 +84,28 @@ def test_nothing_is_read_ahead_beyond_the_limit(rig, monkeypatch):
     client.metadata()
 
     assert rig.disk.bytes_read[".ledger"] < 2 * SIZE
+
+
+@pytest.mark.parametrize(("partition_limit", "limit"), [(-(2**31), SIZE), (SIZE, -(2**31))])
+def test_a_negative_limit_plans_no_read(rig, partition_limit, limit, caplog):
+    client, topic = filled(rig)
+    reply = client.call("Fetch", 12, topics=[fetch_topic(topic, {0: 0}, partition_limit)], max_bytes=limit)
+    assert read_offsets(fetched(reply).records) == [0]
+    client.metadata()
+
+    assert "Traceback" not in caplog.text
+    assert read_offsets(client.fetch(topic, 1, **ONE_BATCH).records) == [1]
+
+
+def test_a_partition_behind_a_small_one_is_served_though_what_was_read_ahead_no_longer_fits(rig):
+    client, topic = filled(rig)
+    small = client.create_topic()
+    client.append(topic, batch(value(4)))
+    client.append(small, batch(bytes(5000)))
+    limit = 2 * SIZE + 1000
+    assert read_offsets(client.fetch(topic, 0, partition_max_bytes=limit).records) == [0, 1]
+    eventually(lambda: rig.disk.bytes_read[".ledger"] > 4 * SIZE)
+
+    topics = [fetch_topic(small, {0: 0}), fetch_topic(topic, {0: 2}, limit)]
+    reply = client.call("Fetch", 12, topics=topics, max_bytes=limit)
+    assert [read_offsets(only(each.partitions).records) for each in reply.responses] == [[0], [2]]

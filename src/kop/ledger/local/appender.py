@@ -103,7 +103,7 @@ class Appender:
 
     def write_at_once(self, queue: AppendQueue, head: bytes, payload: memoryview, payload_checksum: int) -> bool:
         """Only a journal needs a copy. If this fails, the write is tried again with its group, which reports it."""
-        if self._journal is not None or queue.frames:
+        if self._journal is not None or queue.written_length != queue.queued_length:
             return False
         start = frame_start(queue.ledger_id, queue.queued_length, head, payload, payload_checksum)
         try:

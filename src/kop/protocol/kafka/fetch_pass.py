@@ -148,11 +148,12 @@ class FetchPass:
         read = result.read
         limit, is_first = max(min(read.max_bytes, self._budget), 0), self.size == 0
         if cold is None and (ahead := self._found_ahead(partition, read)) is not None:
-            if ahead.size > limit:
-                return read.offset  # It keeps for the next fetch.
+            if ahead.size > limit and 2 * limit < self._max_bytes:
+                return read.offset  # The response is mostly full, so it keeps for the next fetch.
             self._context.read_ahead.forget(place_in(partition, read.offset, self._committed_only))
-            self._take(result, ahead.buffers, limit)
-            return ahead.next_offset
+            if ahead.size <= limit:
+                self._take(result, ahead.buffers, limit)
+                return ahead.next_offset
         frames = None if cold is None else cold.frames.result()
         # If history has been forgotten meanwhile, so may these batches' aborts.
         if cold is not None and cold.forgotten_history == _forgotten_history(partition):

@@ -55,7 +55,7 @@ class ReadAhead:
         self._is_closed = False
 
     def plan(self, place: Place, limit: int) -> None:
-        if limit <= self._free_bytes and not (self._is_closed or place in self._planned or place in self._ready):
+        if 0 < limit <= self._free_bytes and not (self._is_closed or place in self._planned or place in self._ready):
             self._free_bytes -= limit
             self._planned[place] = limit
             if not self._is_reading:
