@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from kop.ledger.deliveries import LARGE, Delivery
 from kop.ledger.entry import EntryScanner
+from kop.system.heavy_work import run_heavy
 
 T = TypeVar("T")
 
@@ -20,7 +21,7 @@ class InflationPace:
         """Work on a large entry runs on a thread, so it must touch nothing that others use."""
         size = Delivery(entry).inflated_size
         if size > LARGE:
-            return await asyncio.to_thread(work)
+            return await run_heavy(work)
         self._size_this_turn += size
         if self._size_this_turn > _TURN_SIZE:
             self._size_this_turn = size

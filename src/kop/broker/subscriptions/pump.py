@@ -1,6 +1,5 @@
 """Runs a dispatcher: reads what it wants, and passes on what it deals. A subscription without consumers has none."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -12,6 +11,7 @@ from kop.broker.subscriptions.reading import READ_SIZE, LogEntry, index_of
 from kop.errors import DamageError, KopError, StorageError
 from kop.partition.partition import Partition
 from kop.system.clock import Timer
+from kop.system.heavy_work import run_heavy
 
 log = logging.getLogger(__name__)
 
@@ -192,5 +192,5 @@ class Pump:
 
 
 async def _prepared(window: list[LogEntry], index: int) -> list[LogEntry]:
-    await asyncio.to_thread(window[index].prepare)
+    await run_heavy(window[index].prepare)
     return window

@@ -1,6 +1,5 @@
 """Reads a partition as its consumers may see it: up to the stable offset, and without markers or aborted records."""
 
-import asyncio
 import sys
 from bisect import bisect_right
 from collections.abc import AsyncIterator
@@ -14,6 +13,7 @@ from kop.ledger.deliveries import LARGE, Delivery, deliveries
 from kop.partition.partition import Partition
 from kop.records.pulsar.cleaning import without_first
 from kop.records.pulsar.fitting import fitted
+from kop.system.heavy_work import run_heavy
 
 READ_SIZE = 128 * 1024
 _PROBE_SIZE = 8 * 1024
@@ -153,7 +153,7 @@ async def last_message(partition: Partition) -> LastMessage | None:
         if last is not None:
             is_compacted = last.stored.message_count < last.end_offset - last.id
             is_slow = is_compacted and last.cost() is None
-            index = (await asyncio.to_thread(last.visible) if is_slow else last.visible()).bit_length() - 1
+            index = (await run_heavy(last.visible) if is_slow else last.visible()).bit_length() - 1
             is_deleted = last.id + index < partition.start_offset
             return None if is_deleted else LastMessage(last.id, index if last.stored.is_batch else -1)
         end, step = first, step * 4

@@ -3,6 +3,7 @@
 import asyncio
 
 from kop.ledger.batches import any_batches, quick_part, small_batches
+from kop.system.heavy_work import run_heavy
 
 
 async def convert_in_turns(batches: list[memoryview], frames: memoryview) -> list[memoryview]:
@@ -10,7 +11,7 @@ async def convert_in_turns(batches: list[memoryview], frames: memoryview) -> lis
     while frames:
         end, work = quick_part(frames)
         if work < 0:
-            batches += await asyncio.to_thread(any_batches, frames[:end])
+            batches += await run_heavy(any_batches, frames[:end])
         else:
             batches.append(small_batches(frames[:end]))
             await asyncio.sleep(0)

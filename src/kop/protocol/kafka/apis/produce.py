@@ -32,6 +32,7 @@ from kop.records.codecs import ZSTD
 from kop.records.pulsar.from_kafka import message_from_batch
 from kop.records.validation import ValidBatch, validate_batch, validate_part
 from kop.security.resources import Operation
+from kop.system.heavy_work import run_heavy
 
 MESSAGES = Messages("Produce")
 
@@ -150,7 +151,7 @@ class ProduceExchange:
             if write.size > partition.batch_rules.max_size:
                 raise
             self._validating = asyncio.ensure_future(
-                asyncio.to_thread(_validate_large, write.records, partition.policy, now_ms)
+                run_heavy(_validate_large, write.records, partition.policy, now_ms)
             )
             return None
 

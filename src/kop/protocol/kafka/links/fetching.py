@@ -1,6 +1,5 @@
 """Fetches from one of the source's brokers, over a connection of its own."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from kop.protocol.kafka.links.apis import SourceError, error_name
 from kop.protocol.kafka.links.cluster import Leader, Place, list_offsets
 from kop.protocol.kafka.links.connection import Connection
 from kop.records.foreign import MAX_OFFSET, ForeignBatch, import_batches
+from kop.system.heavy_work import run_heavy
 
 MAX_FETCH_BYTES = 4 * 1024 * 1024
 PARTITION_BYTES = 1024 * 1024
@@ -91,7 +91,7 @@ class Fetcher:
         """Those below the high watermark. Even a small batch may inflate to a large one, so a thread checks them."""
         if not fetched.records:
             return []
-        batches = await asyncio.to_thread(import_batches, fetched.records, self._max_inflated_size)
+        batches = await run_heavy(import_batches, fetched.records, self._max_inflated_size)
         return [each for each in batches if each.end_offset <= fetched.high_watermark]
 
     def close(self) -> None:

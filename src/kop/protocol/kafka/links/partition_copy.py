@@ -17,6 +17,7 @@ from kop.protocol.kafka.links.fetching import PARTITION_BYTES, Fetched, Fetcher,
 from kop.records import read_header
 from kop.records.batch import TRANSACTIONAL
 from kop.records.foreign import ForeignBatch, cut_before, first_difference
+from kop.system.heavy_work import run_heavy
 
 log = logging.getLogger(__name__)
 
@@ -65,9 +66,7 @@ class PartitionCopy:
         epoch, end_offset = self.partition.leader_epoch, self.partition.end_offset
         if (own := await last_batch(self.partition)) is not None:
             fetched = await fetcher.fetch_one(spot, max(read_header(own).base_offset, self.partition.start_offset), 1)
-            if (
-                different := await asyncio.to_thread(first_difference, own, await fetcher.batches(fetched))
-            ) is not None:
+            if (different := await run_heavy(first_difference, own, await fetcher.batches(fetched))) is not None:
                 raise DivergedError(f"The source was truncated: it has another record at offset {different}.")
             if not fetched.error_code and fetched.high_watermark < end_offset:
                 if (await fetcher.fetch_one(spot, end_offset, 1)).error_code:
@@ -100,7 +99,7 @@ class PartitionCopy:
         if batches and batches[0].batch is not None and batches[0].header.base_offset < offset:
             if self.partition.start_offset < offset:
                 raise DivergedError(f"The source was truncated: it has another batch around offset {offset}.")
-            batches[0] = await asyncio.to_thread(cut_before, batches[0], offset)
+            batches[0] = await run_heavy(cut_before, batches[0], offset)
         return batches
 
     async def _ending(self, offset: int, batches: list[ForeignBatch], lost: list[int]) -> list[ForeignBatch]:
