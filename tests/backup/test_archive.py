@@ -164,7 +164,7 @@ def test_a_description_cannot_name_a_file_outside_the_place(place, data, tmp_pat
         whole._replace(ledgers=(ledger._replace(info=replace(ledger.info, ledger_id="../x")),)),
     ):
         (place / "backups" / name).write_bytes(odd.pack())
-        assert "does not have the fields" in kop.refusal("restore", place, "-d", tmp_path / "copy")
+        assert "a field is missing or wrong" in kop.refusal("restore", place, "-d", tmp_path / "copy")
 
 
 def test_a_backup_that_was_renamed_is_still_verified(place, data):

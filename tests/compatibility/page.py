@@ -14,7 +14,7 @@ TEXT = (Path(__file__).parents[2] / "docs/storage-format.md").read_text()
 _ROWS = re.findall(r"^\| ([^|]+) \| (\d+) \|(.*)", TEXT, re.M)
 VERSIONS = {name: int(version) for name, version, _ in _ROWS}
 DESCRIPTIONS = {name: rest for name, _, rest in _ROWS}
-MAGICS = {found[1].encode(): name for name, _, rest in _ROWS if (found := re.match(r" `(\w{4})`[ ,]", rest))}
+MAGICS = {found[1].encode(): name for name, _, rest in _ROWS if (found := re.match(r" `(kop[A-Z])`[ ,]", rest))}
 _KEYS = {
     re.sub("<[^>]*>", "[^/]+", key): name
     for name, _, rest in _ROWS

@@ -216,7 +216,7 @@ def snapshot_in(value):
 
 
 def cursor_in(value):
-    data = body_of(value, b"KCUR")
+    data = body_of(value, b"kopC")
     position, size = data.numbers(CURSOR)
     return position, json.loads(data.read(size)), data.repeated(RANGE)
 

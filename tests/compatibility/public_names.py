@@ -18,6 +18,8 @@ import kop.errors
 import kop.testing
 from kop.broker.topic_settings import TOPIC_SETTINGS
 from kop.cli import broker, main
+from kop.cli.link_source import PASSWORD_VARIABLE
+from kop.config import sources
 from kop.config.settings import SPECS
 from kop.config.spelling import OLD_NAMES
 from kop.protocol.handler import ENTRY_POINT_GROUP, ProtocolHandler
@@ -51,6 +53,7 @@ OBJECTS = """
 def gather():
     kinds = {"python": _python(), "object": _objects(), "pytest": _pytest(), "command": _commands()}
     kinds |= {"setting": _settings(), "route": _routes(), "metric": _metrics(), "spark": _spark()}
+    kinds["variable"] = [(f"{sources._ENVIRONMENT_PREFIX}<setting>", ""), (PASSWORD_VARIABLE, "")]
     kinds["topic-setting"] = dict.fromkeys(TOPIC_SETTINGS, "").items()
     return {f"{kind} {name}": detail for kind, names in kinds.items() for name, detail in sorted(names)}
 

@@ -3,8 +3,10 @@
 import asyncio
 import shutil
 import subprocess
-from contextlib import AsyncExitStack, closing, contextmanager
+from contextlib import AsyncExitStack, closing, contextmanager, suppress
 from unittest.mock import patch
+
+from kazoo.exceptions import NoNodeError
 
 import kop
 from kop.ledger.bookkeeper.connect import connect
@@ -96,10 +98,12 @@ def _broker(settings):
 def _nodes(zookeeper, root):
     """Those that have data."""
     with zookeeper.client() as client:
-        paths = [root]
+        paths, found = [root], {}
         for path in paths:
-            paths += [f"{path}/{name}" for name in client.get_children(path)]
-        return {path: data.decode("latin-1") for path in sorted(paths) if (data := client.get(path)[0])}
+            with suppress(NoNodeError):  # A lock comes and goes.
+                found[path] = client.get(path)[0]
+                paths += [f"{path}/{name}" for name in client.get_children(path)]
+        return {path: data.decode("latin-1") for path, data in sorted(found.items()) if data}
 
 
 async def _entries(settings, ledgers):

@@ -67,7 +67,7 @@ def test_a_broker_serves_all_of_it_and_its_clients_go_on(root, expected, caplog)
             assert running.client.list_offset(Topic("indexed"), 1_700_000_016_500).offset == 17
             go_on_producing(running.client, expected, stage.now_ms())
             go_on_in_groups(running.client, expected)
-            go_on_with_pulsar(running)
+            go_on_with_pulsar(running, stage.now_ms())
             log_in(running)
             source.client.append(Topic("mirrored"), batch(Record(b"news", timestamp=stage.now_ms())))
             eventually(lambda: running.client.read_values(Topic("mirrored"), 3) == [b"news"])
@@ -140,7 +140,7 @@ def go_on_in_groups(client, expected):
         assert client.commit(group, Topic("orders"), 4, **member) == Error.NONE
 
 
-def go_on_with_pulsar(running):
+def go_on_with_pulsar(running, now_ms):
     class First(Typed):
         name = String()
 
@@ -150,7 +150,7 @@ def go_on_with_pulsar(running):
         assert [each.data() for each in messages] == [b"job 2", b"job 5", b"job 6", b"job 11"]
         consumer.acknowledge(messages[0])
         consumer.close()
-        client.create_producer("mixed").send(b"new from Pulsar")
+        client.create_producer("mixed").send(b"new from Pulsar", event_timestamp=now_ms)
         exclusive = {"producer_name": "steady", "access_mode": pulsar.ProducerAccessMode.Exclusive}
         assert client.create_producer("orders-partition-1", **exclusive).last_sequence_id() == 41
         client.create_producer("typed", schema=JsonSchema(First))
@@ -189,7 +189,7 @@ def test_the_offline_tools_read_it_unrepaired(root, expected):
     kop = Kop("--config", root / "broker.conf", "--data-directory", root / "data")
     with Stage(root):
         kop("ledger", "verify")
-        assert "nothing" in kop("ledger", "repair").text.lower()
+        assert "and no damage" in kop("ledger", "repair").text
         for name in ("mixed", "payments", "doubled", "compacted"):
             entries = kop("ledger", "dump", name, "--records", "--json").json_lines
             data = [each for each in entries if each["kind"] not in ("commit", "abort")]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from kop.config.settings import SPECS
-from kop.config.spelling import same_setting
+from kop.config.spelling import fold
 from tests.compatibility.public_names import breaches, gather, read_list
 
 ROOT = Path(__file__).parents[2]
@@ -26,9 +26,7 @@ def test_the_list_has_every_public_name(present):
 
 
 def test_a_settings_attribute_is_its_key_in_snake_case():
-    assert {attribute: same_setting(attribute) for attribute in SPECS} == {
-        name: each.key for name, each in SPECS.items()
-    }
+    assert [fold(attribute) for attribute in SPECS] == [fold(each.key) for each in SPECS.values()]
 
 
 def test_the_manual_imports_only_public_names():

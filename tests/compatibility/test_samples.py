@@ -79,10 +79,13 @@ async def test_a_clusters_partition_is_found_whole(release):
         assert [each[1:] for each in found.aborted] == [(4, 5)]
         for ledger in found.ledgers:
             assert verified_size(frames_of(sample, ledger.ledger_id), ledger.ledger_id, 0) == ledger.length
-            index = await read_index(metadata, SimpleNamespace(read=read, forget=lambda _: None), ledger.ledger_id)
-            assert LedgerIndex.unpack(index, ledger.length, "here").find_offset(0) == (ledger.first_offset, 0)
-        sketch = await stored_sketch(metadata, log, ledger.ledger_id, ledger.length)
-        assert sketch.find_offset(0) == (ledger.first_offset, 0)
+            if ledger.sealed:
+                stored = await read_index(metadata, SimpleNamespace(read=read, forget=lambda _: None), ledger.ledger_id)
+                index = LedgerIndex.unpack(stored, ledger.length, "here")
+            else:
+                index = await stored_sketch(metadata, log, ledger.ledger_id, ledger.length)
+            assert index.find_offset(0) == (ledger.first_offset, 0)
+        assert {ledger.sealed for ledger in found.ledgers} == {True, False}
 
     assert any(piece.frames_end < piece.end for each in found.ledgers for piece in pieces_of(sample, each.ledger_id))
     assert any(sample.nodes[path][1] == 1 for path in sample.paths.values())

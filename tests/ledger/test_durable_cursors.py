@@ -121,7 +121,7 @@ async def test_a_cursor_that_another_owner_has_written_is_fenced(tmp_path):
 
 async def test_a_cursor_of_a_newer_format_is_refused_by_name_and_left_as_it_is(tmp_path):
     async with opened(tmp_path) as (cursors, _):
-        await cursors.metadata.put("/cursors/log/a", newer := BinaryFormat("cursor", b"KCUR", 2).pack(b"unknown"))
+        await cursors.metadata.put("/cursors/log/a", newer := BinaryFormat("cursor", b"kopC", 2).pack(b"unknown"))
         cursor = (await cursors.load("log"))["a"]
         assert isinstance(cursor.damage, NewerFormatError)
         cursor.acked.add(0, 5)

@@ -81,7 +81,7 @@ def _set_every_field(self: Struct, **values: Any) -> None:
     if "version" in values:  # Its decoder is making a tagged field.
         DataContainer.__init__(self, **values)
         return
-    for name, value in (_defaults(type(self)) | values).items():
+    for name, value in (_defaults(self.__class__) | values).items():
         setattr(self, name, value)
 
 
