@@ -2,13 +2,13 @@
 
 import asyncio
 import contextlib
-import ctypes
 import gc
 import logging
 import resource
 
 import uvloop
 
+from kop.cli.heap import keep_freed_memory, trim_when_idle
 from kop.cli.signals import StopSignal
 from kop.config import Settings
 from kop.server import Server
@@ -19,8 +19,6 @@ _SPARE_FILES = 4096
 _OBJECTS_PER_COLLECTION = 20_000  # One fetch makes thousands of short-lived views, and none is in a cycle.
 # Python's 10 and 10 would let the middle generation grow to a pause of 100 ms. The oldest is collected as rarely.
 _COLLECTIONS_PER_OLDER_ONE = 1, 40
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_KEPT_BYTES = 32 * 1024 * 1024
 
 
 def serve(settings: Settings, stop: StopSignal) -> None:
@@ -28,7 +26,7 @@ def serve(settings: Settings, stop: StopSignal) -> None:
     # Modules live as long as the process. Leaving them out of collections shortens every pause.
     gc.freeze()
     gc.set_threshold(_OBJECTS_PER_COLLECTION, *_COLLECTIONS_PER_OLDER_ONE)
-    _keep_freed_memory()
+    keep_freed_memory()
     uvloop.run(_serve_until_stopped(settings, stop))
     gc.freeze()  # Or the interpreter would take every partition apart before it exits.
 
@@ -37,6 +35,7 @@ async def _serve_until_stopped(settings: Settings, stop: StopSignal) -> None:
     loop = asyncio.get_running_loop()
     stopping = asyncio.Event()
     stop.notify = lambda: loop.call_soon_threadsafe(stopping.set)
+    trimming = asyncio.create_task(trim_when_idle())
     try:
         if stop.received:
             return
@@ -49,14 +48,7 @@ async def _serve_until_stopped(settings: Settings, stop: StopSignal) -> None:
         await server.close()
     finally:
         stop.notify = None
-
-
-def _keep_freed_memory() -> None:
-    """glibc gives large freed buffers back to the kernel, and faulting them in again costs more than a read."""
-    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
-    if mallopt is not None:
-        mallopt(_M_MMAP_THRESHOLD, _KEPT_BYTES // 4)
-        mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
+        trimming.cancel()
 
 
 def _raise_open_file_limit(wanted: int) -> None:

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from kop.config.settings import Settings
 from kop.metrics import ConnectionMeter
-from kop.protocol.inbox import Inbox
+from kop.protocol.inbox import Inbox, StreamingPlaces
 from kop.system.clock import Clock
 from kop.system.tasks import Tasks
 
@@ -48,6 +48,7 @@ class Connection(Protocol):
 
 class Connections:
     def __init__(self, settings: Settings, clock: Clock, meter: ConnectionMeter) -> None:
+        self.streaming_places = StreamingPlaces()
         self._max_connections = settings.max_connections
         self._max_idle_ms = settings.connection_max_idle_ms
         self._clock = clock

@@ -5,7 +5,9 @@ from typing import NamedTuple
 from kop.errors import MalformedError
 
 _SMALLEST_BUFFER = 4096
+_BUSY_BUFFER = 64 * 1024
 _STREAMING_BUFFER = 1024 * 1024
+_STREAMING_PLACES = 16
 
 MAX_LOGIN_FRAME = 64 * 1024
 
@@ -20,11 +22,20 @@ class Framing(NamedTuple):
     tls_advice: str
 
 
+class StreamingPlaces:
+    """Only a few of a protocol's inboxes may grow far beyond their frames, which saves calls to the kernel."""
+
+    def __init__(self) -> None:
+        self.free = _STREAMING_PLACES
+
+
 class Inbox:
     """The buffer grows with the bytes that arrive, never with the size that a frame claims."""
 
-    def __init__(self, framing: Framing, max_frame_size: int) -> None:
+    def __init__(self, framing: Framing, max_frame_size: int, places: StreamingPlaces) -> None:
         self._framing = framing
+        self._places = places
+        self._has_place = False
         self._max_request_size = self._max_frame_size = max_frame_size
         self._min_frame_size = self._framing.smallest_frame
         self._buffer = memoryview(bytearray(_SMALLEST_BUFFER))
@@ -49,7 +60,7 @@ class Inbox:
         held, capacity = self._end - self._start, len(self._buffer)
         if held == capacity:
             self._move(min(4 * capacity, max(self._awaited + _SMALLEST_BUFFER, 2 * capacity)))
-        elif self._was_filled and capacity < _STREAMING_BUFFER:
+        elif self._was_filled and capacity < _STREAMING_BUFFER and (capacity < _BUSY_BUFFER or self._take_place()):
             self._move(4 * capacity)
         elif frame_in_use:
             if self._end == capacity:
@@ -85,11 +96,19 @@ class Inbox:
         """Gives back the memory of a connection that has gone quiet."""
         if len(self) <= _SMALLEST_BUFFER // 2 and len(self._buffer) > _SMALLEST_BUFFER:
             self._move(_SMALLEST_BUFFER)
+            self._places.free += self._has_place
+            self._has_place = False
 
     def discard(self) -> None:
         """A closed connection waits for the garbage collector, which counts objects and not their bytes."""
         self._start = self._end
         self.shrink()
+
+    def _take_place(self) -> bool:
+        if not self._has_place and self._places.free:
+            self._places.free -= 1
+            self._has_place = True
+        return self._has_place
 
     def _move(self, capacity: int) -> None:
         held = self._buffer[self._start : self._end]

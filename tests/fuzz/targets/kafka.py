@@ -3,7 +3,7 @@
 from uuid import UUID
 
 from kop.errors import MalformedError
-from kop.protocol.inbox import Inbox
+from kop.protocol.inbox import Inbox, StreamingPlaces
 from kop.protocol.kafka.api import RequestContext
 from kop.protocol.kafka.apis import fetch, produce
 from kop.protocol.kafka.connection import FRAMING
@@ -22,7 +22,7 @@ _VALUES = {"bool": True, "float64": 0.5, "uuid": UUID(int=7), "string": "té", "
 def frames(data):
     """However the bytes arrive, they are cut where their sizes say."""
     step, stream = choose((1, 3, 64, 4096), data)
-    inbox, found, at = Inbox(FRAMING, 5000), [], 0
+    inbox, found, at = Inbox(FRAMING, 5000, StreamingPlaces()), [], 0
     while at < len(stream):
         space = inbox.space(step == 3)
         piece = stream[at : at + min(step, len(space))]

@@ -39,7 +39,7 @@ class Pipeline:
         self.login = login
         self.gate: Callable[[memoryview], Request] | None = None
         self.was_active = True
-        self.inbox = Inbox(FRAMING, settings.max_request_size)
+        self.inbox = Inbox(FRAMING, settings.max_request_size, registry.streaming_places)
         self._max_queued = settings.max_queued_requests
         self._clock = service.clock
         self._throttled: Timer | None = None

@@ -34,7 +34,8 @@ class PulsarConnection(asyncio.BufferedProtocol):
     def __init__(self, service: BrokerService, registry: Connections) -> None:
         settings = service.settings
         self.login = Login(service, self)
-        self.inbox = Inbox(FRAMING, max(settings.max_message_size, MAX_COMMAND_SIZE) + FRAME_ALLOWANCE)
+        max_frame_size = max(settings.max_message_size, MAX_COMMAND_SIZE) + FRAME_ALLOWANCE
+        self.inbox = Inbox(FRAMING, max_frame_size, registry.streaming_places)
         self.inbox.expect_login()
         self.was_active = True
         self._registry = registry
