@@ -63,6 +63,11 @@ def touch_page_cache(directory: Path, size: int) -> None:
             scratch.write(block)
 
 
+def drop_from_page_cache(path: Path) -> None:
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def describe_hardware() -> str:
     processor = _proc_value("/proc/cpuinfo", "model name") or platform.machine()
     memory_gib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30

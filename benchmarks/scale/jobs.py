@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from benchmarks.load_generator import BenchmarkError
+from benchmarks.machine import drop_from_page_cache
 from benchmarks.scale.trial import Trial
 
 GROWTH = 10
@@ -90,7 +91,10 @@ def _stored(trial: Trial, _idle_s: float) -> None:
         trial.load("produce", _STORED_PARTITIONS, *flags, "-batch-bytes=65536")
     _restart_after_kill(trial)
     _restart(trial)
-    with trial.measuring("read"):
+    # Or the usual size would be read from memory, and ten times that from wherever the machine has left it.
+    for path in trial.broker.data_directory.glob("ledgers/*"):
+        drop_from_page_cache(path)
+    with trial.measuring("read from disk"):
         trial.load("consume", _STORED_PARTITIONS, *flags)
 
 

@@ -1,6 +1,5 @@
 """The bulk of the load: one producer, two groups whose members come and go, and a reader far behind."""
 
-import os
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -9,6 +8,7 @@ from itertools import islice
 
 from confluent_kafka import KafkaException, Message, TopicPartition
 
+from benchmarks.machine import drop_from_page_cache
 from benchmarks.soak import clients
 from benchmarks.soak.records import SoakError, value_of
 from benchmarks.soak.run import Run
@@ -107,9 +107,9 @@ class Stream:
         run = self._run
         while not run.time_is_up.wait(run.plan.horizon_s / 20):
             for path in run.broker.data_directory.glob("ledgers/*.ledger"):
-                with suppress(FileNotFoundError), path.open("rb") as file:
-                    if time.time() - os.fstat(file.fileno()).st_mtime > run.plan.horizon_s * _LAG / 3:
-                        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+                with suppress(FileNotFoundError):
+                    if time.time() - path.stat().st_mtime > run.plan.horizon_s * _LAG / 3:
+                        drop_from_page_cache(path)
 
 
 def _check(message: Message, reached: list[int], *, may_repeat: bool) -> None:
