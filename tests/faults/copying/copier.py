@@ -42,7 +42,8 @@ class Copier:
         self._consumer.subscribe([self._source], on_assign=self._reassigned, on_revoke=self._reassigned)
         for count in itertools.count():
             # After a broker's restart, librdkafka can wait for ever with no request under way. The alarm ends that.
-            signal.alarm(self._stall_s)
+            if self._consumer.assignment():  # It can also wait for ever to join, for metadata that it has given up on.
+                signal.alarm(self._stall_s)
             self._gather()
             if self._held:
                 self._attempt(f"{Path(self._diary.name).stem}.{count}")

@@ -1,15 +1,13 @@
-"""Keeps copiers running as child processes, reads their diaries, and reads what they copied."""
+"""Keeps copiers running as child processes, and reads their diaries."""
 
-import json
 import signal
 import subprocess
 import sys
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
-
 from tests.faults.copying import copier
-from tests.faults.copying.checker import Attempt, Input, Outcome, Read
-from tests.faults.copying.copier import GAVE_UP_STATUS, QUICK_RETRIES, SINK_PARTITIONS
+from tests.faults.copying.checker import Attempt, Input, Outcome
+from tests.faults.copying.copier import GAVE_UP_STATUS
+from tests.faults.copying.reader import new_notes
 
 NAMES = ("a", "b")
 
@@ -43,11 +41,7 @@ class Fleet:
 
     def attempts(self):
         for diary in self._diaries:
-            for line in diary.readlines():
-                if not line.endswith(b"\n"):
-                    diary.seek(-len(line), 1)
-                    break
-                name, inputs, outcome = json.loads(line)
+            for name, inputs, outcome in new_notes(diary):
                 self._attempts[name] = Attempt(frozenset(map(Input._make, inputs)), Outcome(outcome))
         return self._attempts
 
@@ -66,29 +60,3 @@ class Fleet:
         self.kill()
         for diary in self._diaries:
             diary.close()
-
-
-class Reader:
-    def __init__(self, servers, sink, isolation="read_committed"):
-        self.reads = []
-        self._ends = {}
-        # It starts again from the beginning if its offset vanishes, which the checker then sees as duplicates.
-        reading = {"isolation.level": isolation, "auto.offset.reset": "earliest", "enable.partition.eof": True}
-        waiting = {"fetch.wait.max.ms": 50, "fetch.error.backoff.ms": 20}
-        group = {"group.id": "unused", "enable.auto.commit": False}
-        self._consumer = Consumer({"bootstrap.servers": servers} | group | reading | waiting | QUICK_RETRIES)
-        self._consumer.assign([TopicPartition(sink, index, OFFSET_BEGINNING) for index in range(SINK_PARTITIONS)])
-
-    def poll(self):
-        """Returns, for each partition, the latest offset at which it found nothing more to read."""
-        for message in self._consumer.consume(10_000, 0.02):
-            if message.error() is None:
-                attempt, partition, number = message.value().decode().split()
-                copied = Input(int(partition), int(number))
-                self.reads.append(Read(message.partition(), message.offset(), attempt, copied))
-            elif message.error().code() == KafkaError._PARTITION_EOF:
-                self._ends[message.partition()] = message.offset()
-        return self._ends
-
-    def close(self):
-        self._consumer.close()

@@ -6,7 +6,8 @@ from contextlib import closing, contextmanager
 
 from tests.faults.copying.checker import History, Input, check
 from tests.faults.copying.copier import GROUP, SINK_PARTITIONS
-from tests.faults.copying.fleet import NAMES, Fleet, Reader
+from tests.faults.copying.fleet import NAMES, Fleet
+from tests.faults.copying.reader import Reader
 from tests.support.batches import batch
 from tests.support.polling import eventually
 from tests.support.transactional import stable_offset
@@ -29,7 +30,7 @@ class Trial:
     """A subclass adds the faults of its brokers."""
 
     patience_s = 60
-    interval_s = 0.005
+    interval_s = 0.025
     copier_timeout_s = 2
     """Of its session, and of its transactions."""
 
@@ -42,8 +43,10 @@ class Trial:
         self.feeder_id = self.client.init_producer().producer_id
         self.fleet = Fleet(directory, servers, self.source.name, self.sink.name, self.copier_timeout_s)
         cleanup.callback(self.fleet.close)
-        self.new_reader = lambda *how: cleanup.enter_context(closing(Reader(servers, self.sink.name, *how)))
-        self.live_reader = self.new_reader()
+        self.new_reader = lambda name, *how: cleanup.enter_context(
+            closing(Reader(directory / f"{name}.reads", servers, self.sink.name, *how))
+        )
+        self.live_reader = self.new_reader("live")
 
     def kill_copier(self):
         victim = self.fleet.current[self.random.choice(NAMES)]
@@ -111,7 +114,7 @@ class Trial:
         return History(inputs, self.fleet.attempts(), {name: reader.reads for name, reader in readers.items()})
 
     def judge(self, ends):
-        assert check(self.history(ends, live=self.live_reader, afterwards=self.new_reader())) == {}
+        assert check(self.history(ends, live=self.live_reader, afterwards=self.new_reader("afterwards"))) == {}
         # The run did leave aborted records in the log, and the checker does notice a reader that is shown them.
-        careless = self.new_reader("read_uncommitted")
+        careless = self.new_reader("careless", "read_uncommitted")
         assert {"aborted", "duplicated"} <= check(self.history(ends, careless=careless)).keys()
