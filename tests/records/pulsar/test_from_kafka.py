@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kop.errors import MalformedError
 from kop.ledger.deliveries import deliveries
 from kop.protocol.pulsar.codec import broker_metadata
 from kop.records import iter_records, read_header
@@ -148,3 +149,13 @@ def test_a_reader_gets_a_compressed_body_only_if_it_is_large(codec, size, number
     (delivery,) = deliveries(memoryview(kafka_frame_of(memoryview(batch(bytes(size), codec=codec)), 1)))
     assert split_body(delivery.body())[0].compression == number
     assert messages_of(delivery.body())[0][1] == bytes(size)
+
+
+@pytest.mark.parametrize(("timestamp", "furthest_base", "step"), [(5, 6 - 2**63, -1), (-5, 2**63 - 5, 1)])
+def test_a_damaged_base_timestamp_that_no_delta_can_bridge_is_refused(timestamp, furthest_base, step):
+    message = converted(batch(Record(b"k", b"v", (), timestamp)))
+    message.header.base_timestamp = furthest_base
+    assert [record.timestamp for record in iter_records(entry_of(message).batch())] == [timestamp]
+    message.header.base_timestamp += step
+    with pytest.raises(MalformedError, match="too far"):
+        entry_of(message).batch()

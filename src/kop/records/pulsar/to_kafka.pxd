@@ -10,6 +10,7 @@ from kop.records.reader cimport Reader
 cdef int CHECKSUMMED_FROM, HEADER_SIZE, LENGTH_COUNTS_FROM, LOG_APPEND_TIME, MAGIC, MAGIC_AT
 cdef int FROM_KAFKA, NAME_IN_BASE64, VALUE_IN_BASE64
 cdef bytes _CHUNK, _ENCRYPTED, _CONTINUED, _METADATA_NAME
+cdef long long _MAX_INT64
 
 
 @cython.final
@@ -44,6 +45,8 @@ cdef class MessageScanner:
 cdef int _put_sized(Output out, Reader source, Py_ssize_t start, Py_ssize_t size, bint in_base64) except -1
 
 cdef _put_properties(Output out, Fields fields)
+
+cdef Py_ssize_t _delta(long long timestamp, long long base) except? -99
 
 @cython.locals(
     start=Py_ssize_t, length_at=Py_ssize_t, has_append_time=bint, count=cython.longlong, timestamp=cython.longlong

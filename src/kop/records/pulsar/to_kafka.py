@@ -30,6 +30,7 @@ _CHUNK = _short(b"kop.unconverted") + _short(b"chunk")
 _ENCRYPTED = _short(b"kop.unconverted") + _short(b"encrypted")
 _CONTINUED = _short(b"kop.unconverted") + _short(b"continued")
 _METADATA_NAME = _short(b"kop.pulsar.metadata")
+_MAX_INT64 = 2**63 - 1
 
 
 class MessageScanner:
@@ -148,6 +149,12 @@ def _put_properties(out: Output, fields: Fields) -> None:
         _put_sized(out, fields.reader, fields.text_start, fields.text_size, fields.encoding & VALUE_IN_BASE64 != 0)
 
 
+def _delta(timestamp: int, base: int) -> int:
+    if (base < 0 and timestamp > _MAX_INT64 + base) or (base > 0 and timestamp < base - 1 - _MAX_INT64):
+        raise MalformedError("a message's timestamp is too far from its header's to be a delta")
+    return timestamp - base
+
+
 def put_batch(out: Output, messages: MessageScanner, header: BatchHeader, from_kafka: bool) -> None:
     """Adds the body whose metadata has just been read, as an uncompressed batch with that header."""
     start = out.size
@@ -171,7 +178,7 @@ def put_batch(out: Output, messages: MessageScanner, header: BatchHeader, from_k
     while count <= header.record_count and messages.next_message():
         if not messages.fields.compacted_out:
             timestamp = header.max_timestamp if has_append_time else messages.timestamp
-            messages.put_record(out, timestamp - header.base_timestamp)
+            messages.put_record(out, _delta(timestamp, header.base_timestamp))
             count += 1
     if count != header.record_count:
         raise MalformedError(f"the entry does not have the {header.record_count} messages that its header says")
