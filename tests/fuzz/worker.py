@@ -28,6 +28,7 @@ MAX_INPUT_SIZE = 8192
 HANG_SECONDS = 5
 MAX_MEMORY = 2**30
 _MAX_COMPARED = 50_000
+_STACK_DEPTH = 950
 # Its own limits on memory and time are lifted: they go by the wall clock, which a busy machine would trip.
 _LIBFUZZER_OPTIONS = (f"-max_len={MAX_INPUT_SIZE}", "-len_control=0", "-rss_limit_mb=0", "-timeout=3600")
 
@@ -106,6 +107,8 @@ class Trial:
         self._finish()
 
     def _outcome(self, data):
+        if not self._executions:  # Steps call from different depths, and deep nesting must end alike in each.
+            sys.setrecursionlimit(sys.getrecursionlimit() - _calls_left() + _STACK_DEPTH)
         self._latest[: 4 + len(data)] = len(data).to_bytes(4) + data
         signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)  # It counts CPU time, and its signal ends the process.
         outcome = self._target.outcome(data)
@@ -116,6 +119,13 @@ class Trial:
     def _finish(self):
         (self._home / f"{self._step}.json").write_text(json.dumps([self._executions, self._parsed]))
         os._exit(0)
+
+
+def _calls_left():
+    try:
+        return 1 + _calls_left()
+    except RecursionError:
+        return 0
 
 
 def _either_mutation(data, max_size, seed):
