@@ -54,7 +54,8 @@ class Churn:
     def _use_pulsar(self, name: str, value: bytes) -> None:
         with clients.pulsar_client(self._run) as client:
             client.create_producer(GUEST_BOOK, producer_name=name, send_timeout_millis=0).send(value)
-            client.subscribe(GUEST_BOOK, f"{name}-passer").unsubscribe()
+            # The client's consumer of a whole topic can crash its process as it unsubscribes.
+            client.subscribe(f"{GUEST_BOOK}-partition-0", f"{name}-passer").unsubscribe()
             consumer = client.subscribe(name, f"{name}-reader", initial_position=EARLIEST)
             message = consumer.receive(PATIENCE_S * 1000)
             expect(message.data(), value, f"the message of {name}")
