@@ -77,6 +77,11 @@ class Chain:
     def end_offset(self) -> int:
         return self.ledgers[-1].end_offset if self.ledgers else self.start_offset
 
+    @property
+    def forgotten_history(self) -> tuple[int, int]:
+        """If this changes during a read, the aborts of what was read may have been forgotten."""
+        return self.start_offset, self.clean_offset
+
     def pack(self) -> bytes:
         return formats.LEDGER_LIST.pack(**{**vars(self), "ledgers": [ledger.fields() for ledger in self.ledgers]})
 

@@ -114,7 +114,7 @@ def read_nowait(partition: Partition, offset: int, size: int, max_payload: int =
 async def read(partition: Partition, offset: int, size: int, max_payload: int = sys.maxsize) -> list[LogEntry]:
     """From the entry that holds the offset, or from the log's start if retention has taken that."""
     while True:
-        history = _forgotten_history(partition)
+        history = partition.log.chain.forgotten_history
         offset = max(offset, partition.start_offset)
         cursor = partition.cursor(offset, partition.stable_offset)
         try:
@@ -124,7 +124,7 @@ async def read(partition: Partition, offset: int, size: int, max_payload: int = 
                 raise
         else:
             # If history has been forgotten meanwhile, so may these entries' aborts.
-            if history == _forgotten_history(partition):
+            if history == partition.log.chain.forgotten_history:
                 return _entries(partition, frames, offset, cursor.offset, max_payload)
 
 
@@ -171,8 +171,3 @@ async def _visible(partition: Partition, offset: int, end: int, size: int) -> As
 def _entries(partition: Partition, frames: memoryview, first: int, end: int, max_payload: int) -> list[LogEntry]:
     aborted = AbortedBatches(partition.aborted_between(first, end))
     return [LogEntry(stored, aborted, max_payload) for stored in deliveries(frames)]
-
-
-def _forgotten_history(partition: Partition) -> tuple[int, int]:
-    chain = partition.log.chain
-    return chain.start_offset, chain.clean_offset

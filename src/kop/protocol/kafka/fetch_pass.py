@@ -156,7 +156,7 @@ class FetchPass:
                 return ahead.next_offset
         frames = None if cold is None else cold.frames.result()
         # If history has been forgotten meanwhile, so may these batches' aborts.
-        if cold is not None and cold.forgotten_history == _forgotten_history(partition):
+        if cold is not None and cold.forgotten_history == partition.log.chain.forgotten_history:
             cursor = cold.cursor
         else:
             cursor = Cursor(partition.readable(), read.offset, end_offset)
@@ -165,7 +165,7 @@ class FetchPass:
             frames = cursor.read_nowait(limit, is_first)
         if frames is None:
             reading = asyncio.ensure_future(cursor.read(limit, is_first))
-            self._cold = _ColdRead(cursor, reading, _forgotten_history(partition))
+            self._cold = _ColdRead(cursor, reading, partition.log.chain.forgotten_history)
             return read.offset
         batches = frames if isinstance(frames, list) else self._batches(partition, cursor, frames)
         if batches is None:
@@ -196,7 +196,7 @@ class FetchPass:
         end, work = quick_part(rest)
         if work < 0 or end < len(rest):
             converting = asyncio.ensure_future(convert_in_turns(batches, rest))
-            self._cold = _ColdRead(cursor, converting, _forgotten_history(partition))
+            self._cold = _ColdRead(cursor, converting, partition.log.chain.forgotten_history)
             return None
         self._conversion_work += work
         batches.append(small_batches(rest))
@@ -212,11 +212,6 @@ class FetchPass:
             partition.report(error)
             if isinstance(error, DamageError):
                 result.error_code = ErrorCode.CORRUPT_MESSAGE  # Clients show this one; they retry the other for ever.
-
-
-def _forgotten_history(partition: Partition) -> tuple[int, int]:
-    chain = partition.log.chain
-    return chain.start_offset, chain.clean_offset
 
 
 def _divergence(partition: Partition, read: PartitionRead) -> tuple[int, int] | None:

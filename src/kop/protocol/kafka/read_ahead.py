@@ -24,13 +24,12 @@ class Place(NamedTuple):
     offset: int
     committed_only: bool
     epoch: int
-    start_offset: int
-    clean_offset: int
+    forgotten_history: tuple[int, int]
 
 
 def place_in(partition: Partition, offset: int, committed_only: bool) -> Place:
     chain = partition.log.chain
-    return Place(partition, offset, committed_only, chain.epoch, chain.start_offset, chain.clean_offset)
+    return Place(partition, offset, committed_only, chain.epoch, chain.forgotten_history)
 
 
 class Batches(NamedTuple):
